@@ -1,0 +1,1 @@
+"""Frames, files, partitioned sources and result tables."""

@@ -1,0 +1,1 @@
+"""Formula and data to a frozen recipe and the chunks of the model matrix."""

@@ -1,0 +1,1 @@
+"""Fitted models: what each kind of model offers to inference."""

@@ -1,0 +1,1 @@
+"""The Newton solver, the surfaces that it minimises, and the outer criteria."""

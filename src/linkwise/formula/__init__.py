@@ -1,0 +1,1 @@
+"""R's formula and expression language: text to tree. Knows no data."""

@@ -1,0 +1,1 @@
+"""Intervals, tests, effects and diagnostics, written once against a fitted model."""

@@ -1,0 +1,1 @@
+"""The public fitters and fit objects."""

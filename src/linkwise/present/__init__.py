@@ -1,0 +1,1 @@
+"""Summaries, plots and the report. They draw tables and compute no statistics."""

@@ -1,0 +1,1 @@
+"""Variables and terms: each learns its state once and then builds its columns."""

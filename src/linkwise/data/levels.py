@@ -1,0 +1,155 @@
+"""Guards against text that would quietly become the wrong factor."""
+
+import re
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+
+from linkwise.data.columns import Factor
+from linkwise.errors import DataError
+
+DescribeRow: TypeAlias = Callable[[int], str]
+
+NUMBER = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|[iI]nf(?:inity)?)"
+MISSING_WORDS = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", ".", "-", "--", "\u2013", "\u2014", "?"})
+
+_PLAIN_NUMBER = re.compile(rf"\s*{NUMBER}\s*")
+_WRITTEN_NUMBER = re.compile(
+    rf"\s*(?:{NUMBER}|[-+\u2212(]?[$€£¥]?\s?[-\u2212]?\d+(?:[.,'\u2019\s]\d{{3}})*(?:[.,]\d+)?\s?[%$€£¥]?\)?)\s*"
+)
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+DATE_LIKE = re.compile(
+    rf"\s*(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?(?P<mark>[-/.])\d\d?(?P=mark)(?:\d{{4}}|\d\d)"
+    rf"|(?:[a-z]+,? )?(?:\d\d?(?:st|nd|rd|th|\.)?[-/ ]?{_MONTH}[-/, ]*|{_MONTH} \d\d?(?:st|nd|rd|th)?,? )(?:\d{{4}}|\d\d))"
+    r"(?:(?:T|,? +)\d\d?:\d\d.*)?\s*",
+    re.IGNORECASE,
+)
+_GENOTYPE = re.compile(r"(?:([a-z])/?\1[ ;]?)+", re.IGNORECASE)
+
+_MOST_NUMERIC_LABELS = 10
+"""More different numbers than this are measurements, not the names of doses or classes."""
+_RARE_SHARE = 0.02
+
+
+def check_text_levels(name: str, factor: Factor, describe_row: DescribeRow) -> None:
+    """Refuse text that is really numbers or dates, or that spells one label in two ways."""
+    problem = (
+        _disguised_numbers(factor, describe_row)
+        or _disguised_dates(factor, describe_row)
+        or _blank_label(factor, describe_row)
+        or _two_spellings(factor, describe_row)
+    )
+    if problem:
+        term = name if name.replace(".", "_").isidentifier() else f"`{name}`"
+        raise DataError(f"Column '{name}' {problem}, or write factor({term}) to take the labels as they are.")
+
+
+def explain_not_numeric(name: str, factor: Factor, describe_row: DescribeRow) -> str:
+    """A sentence that names the first value of the column that is not a number."""
+    words = [code for code, level in enumerate(factor.levels) if not _PLAIN_NUMBER.fullmatch(level)]
+    # Among numbers with decimal commas or units, the word is the one to point at.
+    strays = [code for code in words if not _WRITTEN_NUMBER.fullmatch(factor.levels[code])]
+    if place := _first(factor, strays, describe_row) or _first(factor, words, describe_row):
+        return f"Column '{name}' has {place}, which is not a number."
+    stored = "text" if factor.kind == "text" else "categories"
+    return f"Column '{name}' holds numbers stored as {stored}: convert it to a numeric type."
+
+
+def _first(factor: Factor, codes: list[int], describe_row: DescribeRow) -> str:
+    """The first value that has one of these codes, with its row. Empty if no row has one."""
+    rows = np.flatnonzero(np.isin(factor.codes, codes))
+    return f"{factor.levels[factor.codes[rows[0]]]!r} in {describe_row(int(rows[0]))}" if rows.size else ""
+
+
+def _counts(factor: Factor) -> list[int]:
+    counts: list[int] = np.bincount(factor.codes[factor.codes >= 0], minlength=len(factor.levels)).tolist()
+    return counts
+
+
+def _split(factor: Factor, pattern: re.Pattern[str]) -> tuple[list[int], list[int]]:
+    """The codes of the levels that match, and of the others."""
+    matching: list[int] = []
+    others: list[int] = []
+    for code, level in enumerate(factor.levels):
+        (matching if pattern.fullmatch(level) else others).append(code)
+    return matching, others
+
+
+def _disguised_numbers(factor: Factor, describe_row: DescribeRow) -> str:
+    numbers, words = _split(factor, _WRITTEN_NUMBER)
+    if not numbers:
+        return ""
+    if not words:
+        odd = [code for code in numbers if not _PLAIN_NUMBER.fullmatch(factor.levels[code])]
+        place = _first(factor, odd or numbers, describe_row)
+        return place and f"holds numbers stored as text, such as {place}. Convert it to plain numbers"
+    strays = _stray_words(factor, numbers, words)
+    place = _first(factor, strays, describe_row) if strays else ""
+    return place and f"holds numbers, but has {place}. Correct that value or make it missing"
+
+
+def _stray_words(factor: Factor, numbers: list[int], words: list[int]) -> list[int]:
+    """The words that are slips among numbers. Honest labels, like "control" among doses, are groups like the rest."""
+    if markers := [code for code in words if _marks_no_value(factor.levels[code])]:
+        return markers if len(numbers) >= len(words) - len(markers) else []
+    if len(words) > len(numbers):
+        return []
+    counts = _counts(factor)
+    in_numbers, in_words = sum(counts[code] for code in numbers), sum(counts[code] for code in words)
+    # Measurements take many values or seldom repeat.
+    if len(numbers) > _MOST_NUMERIC_LABELS or 2 * len(numbers) > in_numbers:
+        return words
+    if all(re.fullmatch(r"\d+ ?(?:\+|or more|- ?\d+)|[<>≤≥]=? ?\d+", factor.levels[code]) for code in words):
+        return []
+    typical = in_numbers / len(numbers)
+    is_rare = in_words <= _RARE_SHARE * in_numbers
+    return [code for code in words if is_rare or counts[code] == 1 or (counts[code] == 2 and typical > 4)]
+
+
+def _marks_no_value(level: str) -> bool:
+    word = level.strip().casefold()
+    return word in MISSING_WORDS or word in ("missing", "n.a.", "nd", "n.d.") or bool(re.fullmatch(r"#.+[!?]", word))
+
+
+def _disguised_dates(factor: Factor, describe_row: DescribeRow) -> str:
+    dates, others = _split(factor, DATE_LIKE)
+    if not dates or len(dates) < len(others):
+        return ""
+    if place := _first(factor, others, describe_row):
+        return f"holds dates, but has {place}. Correct that value or make it missing"
+    place = _first(factor, dates, describe_row)
+    return place and (
+        f"holds dates as text, such as {place}. Convert it to a date type (in a file, write every date as "
+        "year-month-day, like 2024-01-31, so that the order is certain)"
+    )
+
+
+def _blank_label(factor: Factor, describe_row: DescribeRow) -> str:
+    blanks = [code for code, level in enumerate(factor.levels) if not level.strip()]
+    place = _first(factor, blanks, describe_row) if blanks else ""
+    return place and f"has the blank label {place}. Name it or make it missing"
+
+
+def _two_spellings(factor: Factor, describe_row: DescribeRow) -> str:
+    spellings: dict[str, list[int]] = {}
+    for code, level in enumerate(factor.levels):
+        spellings.setdefault(" ".join(level.casefold().split()), []).append(code)
+    if len(spellings) == len(factor.levels) or _are_genotypes(factor.levels):
+        return ""
+    counts = _counts(factor)
+    for codes in spellings.values():
+        used = sorted((code for code in codes if counts[code]), key=counts.__getitem__)
+        if len(used) > 1:
+            return (
+                f"has {_first(factor, used[:1], describe_row)}, which differs from {factor.levels[used[-1]]!r} only "
+                "by case or spaces. Spell them alike"
+            )
+    return ""
+
+
+def _are_genotypes(levels: tuple[str, ...]) -> bool:
+    """Pairs of alleles such as AA, Aa and aa, in which case carries the meaning. A heterozygote must be among them."""
+    return all(_GENOTYPE.fullmatch(level) and level == level.strip() for level in levels) and any(
+        not (level.isupper() or level.islower()) for level in levels
+    )

@@ -1,0 +1,138 @@
+"""Columns from pandas, polars and pyarrow, each by its own cheapest route. None is imported before the caller has."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from linkwise.data.columns import Factor
+from linkwise.data.values import (
+    Typed,
+    categorical,
+    from_distinct,
+    from_numpy,
+    from_objects,
+    labelled,
+    logical,
+    unsupported,
+)
+
+
+def library_of(value: object) -> str:
+    """The top-level package of a value's class, or of the frame library's class that it extends."""
+    for ancestor in type(value).__mro__:
+        package = ancestor.__module__.partition(".")[0]
+        if package in ("pandas", "polars", "pyarrow"):
+            return package
+    return ""
+
+
+def is_scalar(value: Any) -> bool:
+    return isinstance(value, str | bytes) or not hasattr(value, "__len__") or getattr(value, "ndim", 1) == 0
+
+
+def convert(values: Any, label: str) -> Typed:
+    """Any array-like, or a single value, as a column."""
+    if isinstance(values, np.ndarray):
+        return from_numpy(values, label)
+    if isinstance(values, Typed):
+        return values
+    if isinstance(values, list | tuple):
+        return from_objects(values, label)
+    if isinstance(values, Factor):
+        return Typed("factor", values)
+    if isinstance(values, range):
+        return Typed("number", np.arange(values.start, values.stop, values.step).astype(np.float64))
+    if is_scalar(values):
+        return from_objects([values], label)
+    library = library_of(values)
+    if isinstance(values, Mapping | set | frozenset) or (library and hasattr(values, "columns")):
+        raise unsupported(label, type(values).__name__)
+    if library == "pandas":
+        return from_pandas(getattr(values, "array", values), label)
+    if library == "polars":
+        return from_polars(values, label)
+    if library == "pyarrow":
+        return from_arrow(values, label)
+    return from_numpy(np.asarray(values), label) if hasattr(values, "__array__") else from_objects([*values], label)
+
+
+def from_pandas(array: Any, label: str) -> Typed:
+    """One of the arrays that pandas keeps its columns in."""
+    dtype = array.dtype
+    if hasattr(dtype, "numpy_dtype") and type(array).__name__ == "NumpyExtensionArray":
+        array, dtype = np.asarray(array), dtype.numpy_dtype
+    if isinstance(dtype, np.dtype):
+        if dtype.kind != "O":
+            return from_numpy(np.asarray(array), label)
+    elif dtype.name == "category":
+        return categorical(array.codes, dtype.categories.tolist())
+    elif hasattr(dtype, "pyarrow_dtype"):
+        return from_arrow(array.__arrow_array__(), label)
+    elif dtype.kind in "fiu":
+        return Typed("number", array.to_numpy(dtype=np.float64, na_value=np.nan))
+    elif dtype.kind == "b":
+        return logical(array.to_numpy(dtype=bool, na_value=False), np.asarray(array.isna()))
+    elif dtype.kind == "M":
+        return from_numpy(np.asarray(array.tz_convert(None)), label)
+
+    import pandas as pd
+
+    try:
+        codes, distinct = pd.factorize(array)
+    except TypeError:
+        raise unsupported(label, "list or another container") from None
+    return from_distinct(codes, distinct.tolist(), label)
+
+
+def from_polars(series: Any, label: str) -> Typed:
+    import polars as pl
+
+    dtype = series.dtype
+    if dtype.is_numeric() or dtype == pl.Null:
+        return Typed("number", (series if dtype == pl.Float64 else series.cast(pl.Float64)).to_numpy())
+    if dtype == pl.String or dtype == pl.Categorical:
+        labels = series.unique().drop_nulls().cast(pl.String).to_list()
+        return labelled(_enum_codes(series.cast(pl.Enum(labels))), labels, "text")
+    if dtype == pl.Enum:
+        return labelled(_enum_codes(series), dtype.categories.to_list(), "categorical")
+    if dtype == pl.Boolean:
+        return logical(series.cast(pl.Int8).fill_null(-1).to_numpy())
+    if dtype == pl.Date or dtype == pl.Datetime or dtype == pl.Duration:
+        return from_numpy(series.to_numpy(), label)
+    if dtype == pl.Object:
+        return from_objects(series.to_list(), label)
+    raise unsupported(label, dtype)
+
+
+def _enum_codes(series: Any) -> Any:
+    import polars as pl
+
+    return series.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
+
+
+def from_arrow(array: Any, label: str) -> Typed:
+    import pyarrow as pa
+
+    dtype, types = array.type, pa.types
+    if types.is_integer(dtype) or types.is_floating(dtype) or types.is_decimal(dtype) or types.is_null(dtype):
+        return Typed("number", np.asarray(array.cast(pa.float64(), safe=False)))
+    if types.is_boolean(dtype):
+        return logical(np.asarray(array.cast(pa.int8()).fill_null(-1)))
+    if types.is_date(dtype):
+        return from_numpy(np.asarray(array.cast(pa.date32(), safe=False)), label)
+    if types.is_timestamp(dtype) or types.is_duration(dtype):
+        return from_numpy(np.asarray(array), label)
+    if types.is_dictionary(dtype):
+        return categorical(*_dictionary_parts(array))
+    if types.is_string(dtype) or types.is_large_string(dtype) or types.is_string_view(dtype):
+        return labelled(*_dictionary_parts(array.dictionary_encode()), "text")
+    raise unsupported(label, dtype)
+
+
+def _dictionary_parts(array: Any) -> tuple[Any, list[Any]]:
+    import pyarrow as pa
+
+    if isinstance(array, pa.ChunkedArray):
+        array = array.unify_dictionaries().combine_chunks()
+    return np.asarray(array.indices.cast(pa.int32()).fill_null(-1)), array.dictionary.to_pylist()

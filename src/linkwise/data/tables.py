@@ -1,0 +1,186 @@
+"""Result tables: in the caller's library, as CSV, or as records for JSON."""
+
+import csv
+import io
+import math
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from linkwise.arrays import Bools
+from linkwise.data.columns import Factor
+from linkwise.data.frame import Frame, Library
+
+Table: TypeAlias = dict[str, Any]
+"""Columns by name: NumPy arrays, lists or factors."""
+
+_Masked: TypeAlias = tuple[NDArray[Any], Bools | None]
+
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def to_native(
+    table: Table,
+    library: Library,
+    *,
+    beside: Frame | None = None,
+    keep: Sequence[str] = (),
+    missing: Bools | None = None,
+) -> Any:
+    """The table in `library`, after the columns `keep` of `beside`, with no value in the rows that are `missing`."""
+    build, assemble = _BUILDERS[library]
+    if missing is not None and not missing.any():
+        missing = None
+    columns: dict[str, Any] = {}
+    index = None
+    if beside is not None:
+        is_native = beside.is_native and beside.library == library
+        if is_native and library == "pandas":
+            index = beside.source.index
+        for name in dict.fromkeys(keep):
+            heading = name
+            while heading in table or (heading != name and heading in keep):
+                heading += "_data"
+            columns[heading] = _native_column(beside, name) if is_native else build(*_restored(beside, name))
+    for name, values in table.items():
+        columns[name] = build(_array(values), missing)
+    return assemble(columns, index)
+
+
+def with_columns(table: Table, beside: Frame, keep: Sequence[str], missing: Bools | None = None) -> Table:
+    """What `to_native` would give, as a table of lists for `to_csv` and `to_records`."""
+    columns: Table = to_native(table, "polars", beside=beside, keep=keep, missing=missing).to_dict(as_series=False)
+    return columns
+
+
+def to_csv(table: Table) -> str:
+    """CSV in which no text can run as a spreadsheet formula. A missing value is empty; the others are as R reads them."""
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(map(_csv_cell, table))
+    writer.writerows(map(_csv_cell, row) for row in _rows(table))
+    return text.getvalue()
+
+
+def to_records(table: Table) -> list[dict[str, Any]]:
+    """Rows for strict JSON: NaN and missing values are None, and infinities are "Infinity" and "-Infinity"."""
+    return [dict(zip(table, map(_json_value, row), strict=True)) for row in _rows(table)]
+
+
+def _rows(table: Table) -> "zip[tuple[Any, ...]]":
+    columns = (values if isinstance(values, list) else _array(values).tolist() for values in table.values())
+    return zip(*columns, strict=True)
+
+
+def _csv_cell(value: Any) -> Any:
+    if isinstance(value, str):
+        # A bare carriage return is not quoted by every version of the csv module, and would start a new row.
+        value = value.replace("\r\n", "\n").replace("\r", "\n")
+        is_live = value.lstrip().startswith(_FORMULA_STARTS) or value.startswith(("\t", "\n"))
+        return f"'{value}" if is_live and not value.removeprefix("-").replace(".", "", 1).isdecimal() else value
+    if isinstance(value, bool | np.bool_):
+        return "TRUE" if value else "FALSE"
+    if isinstance(value, float) and not math.isfinite(value):
+        return "NaN" if math.isnan(value) else "Inf" if value > 0 else "-Inf"
+    return value
+
+
+def _json_value(value: Any) -> Any:
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
+    return value if value is None or isinstance(value, str | int | float) else str(value)
+
+
+def _array(values: Any) -> NDArray[Any]:
+    """Text comes back as an array of objects, with None for missing."""
+    if isinstance(values, Factor):
+        return np.array([*values.levels, None], dtype=object).take(values.codes)
+    array = np.asarray(values)
+    return np.array(values, dtype=object) if array.dtype.kind in "UT" else array
+
+
+def _native_column(frame: Frame, name: str) -> Any:
+    position = frame.position(name)
+    return frame.source.iloc[:, position].array if frame.library == "pandas" else frame.source[name]
+
+
+def _restored(frame: Frame, name: str) -> _Masked:
+    """A converted column in the type that it came in, and its missing rows."""
+    column, kind = frame.column(name), frame.kind(name)
+    if isinstance(column, Factor):
+        values, missing = column.codes == 1 if column.kind == "logical" else _array(column), column.codes < 0
+    else:
+        missing = np.isnan(column)
+        values = np.where(missing, 0.0, column)
+        if kind == "date":
+            values = values.astype(np.int64).view("M8[D]")
+        elif kind == "datetime":
+            values = np.rint(values * 1e6).astype(np.int64).view("M8[us]")
+        elif frame.holds_integers(name) and np.abs(values).max(initial=0) <= 2**53:
+            values = values.astype(np.int64)
+    return values, missing if missing.any() else None
+
+
+def _for_pandas(values: NDArray[Any], missing: Bools | None) -> Any:
+    if values.dtype.kind == "O":
+        import pandas as pd
+
+        return pd.Series(_listed(values, missing)).array
+    if missing is None:
+        return values
+    if values.dtype.kind == "b":
+        import pandas as pd
+
+        return pd.arrays.BooleanArray(values, missing)
+    return np.where(missing, np.datetime64("NaT") if values.dtype.kind == "M" else np.nan, values)
+
+
+def _for_polars(values: NDArray[Any], missing: Bools | None) -> Any:
+    import polars as pl
+
+    if values.dtype.kind == "O":
+        return pl.Series(_listed(values, missing), strict=False)
+    series = pl.Series(values.copy())  # polars would share the memory, which may be a fit's own
+    return series if missing is None else series.scatter(np.flatnonzero(missing), None)
+
+
+def _for_arrow(values: NDArray[Any], missing: Bools | None) -> Any:
+    import pyarrow as pa
+
+    return pa.array(values.copy(), mask=missing)
+
+
+def _listed(values: NDArray[Any], missing: Bools | None) -> Any:
+    if missing is not None:
+        values = values.copy()
+        values[missing] = None
+    return values.tolist()
+
+
+def _pandas_table(columns: dict[str, Any], index: Any) -> Any:
+    import pandas as pd
+
+    return pd.DataFrame(columns, index=index)
+
+
+def _polars_table(columns: dict[str, Any], index: None) -> Any:
+    import polars as pl
+
+    return pl.DataFrame(columns)
+
+
+def _arrow_table(columns: dict[str, Any], index: None) -> Any:
+    import pyarrow as pa
+
+    return pa.table(columns)
+
+
+_BUILDERS: dict[Library, tuple[Any, Any]] = {
+    "pandas": (_for_pandas, _pandas_table),
+    "polars": (_for_polars, _polars_table),
+    "pyarrow": (_for_arrow, _arrow_table),
+}

@@ -1,15 +1,68 @@
-"""Frames from files."""
+"""Frames from files: delimited text, workbooks and Parquet."""
 
 import os
 from pathlib import Path
 
+import numpy as np
+import polars as pl
+
+from linkwise.data.cells import NumberStyle
+from linkwise.data.delimited import read_delimited
 from linkwise.data.frame import Frame, as_frame
+from linkwise.data.sheets import HEAD_ROWS, Sheet, find_header
+from linkwise.errors import DataError, suggestion
+
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 
 
-def read_file(path: "str | os.PathLike[str]") -> Frame:
-    import polars as pl
+def read_file(location: str | os.PathLike[str]) -> Frame:
+    path = Path(os.path.expanduser(location))  # noqa: PTH111 (Path's own raises on a name such as ~$data.xlsx)
+    suffix = path.suffix.lower()
+    try:
+        with path.open("rb") as stream:
+            if suffix in (".parquet", ".pq"):
+                return as_frame(pl.read_parquet(stream))
+            raw = stream.read()
+        return _read_workbook(raw, path.name) if suffix in _WORKBOOKS else read_delimited(raw, path.name)
+    except FileNotFoundError:
+        alike = sorted(other.name for other in path.parent.glob("*") if other.suffix.lower() == suffix)
+        raise DataError(f"There is no file {path}. {suggestion(path.name, alike)}".rstrip()) from None
+    except OSError as error:
+        raise DataError(f"The file {path} cannot be read: {error.strerror or error}.") from None
+    except (UnicodeError, pl.exceptions.PolarsError) as error:
+        raise _damaged(path.name, error) from None
 
-    path = Path(path)
-    if path.suffix == ".parquet":
-        return as_frame(pl.read_parquet(path))
-    return as_frame(pl.read_csv(path, null_values="NA", infer_schema_length=None, comment_prefix="#"))
+
+def _damaged(file: str, error: Exception) -> DataError:
+    cause = str(error).partition("\n")[0]
+    return DataError(f"The file {file} cannot be read ({cause}). Save it again as UTF-8 CSV, xlsx or Parquet.")
+
+
+def _read_workbook(raw: bytes, file: str) -> Sheet:
+    cells = _first_sheet(raw, file)
+    head = [[(cell or "").strip() for cell in row] for row in cells.head(HEAD_ROWS).rows()]
+    at = find_header(head, file)
+    return Sheet(cells[at + 1 :], head[at], np.arange(at + 2, cells.height + 1), "row", file, NumberStyle())
+
+
+def _first_sheet(raw: bytes, file: str) -> pl.DataFrame:
+    """Every cell of the first sheet that is not empty, as the text that a CSV file would hold."""
+    import fastexcel
+
+    try:
+        book = fastexcel.read_excel(raw)
+        for name in book.sheet_names:
+            sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
+            if sheet.visible == "visible" and sheet.width:
+                numbers = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float").to_polars()
+                return pl.DataFrame(list(map(_exact_text, sheet.to_polars(), numbers)))
+    except fastexcel.FastExcelError as error:
+        raise _damaged(file, error) from None
+    return pl.DataFrame()
+
+
+def _exact_text(text: pl.Series, numbers: pl.Series) -> pl.Series:
+    """fastexcel rounds a number that it gives as text, and gives a date the time 00:00:00."""
+    is_number = numbers.is_not_null() & text.cast(pl.Float64, strict=False).is_not_null()
+    exact = numbers.cast(pl.String).str.strip_suffix(".0")
+    return exact.zip_with(is_number, text.str.strip_suffix(" 00:00:00"))

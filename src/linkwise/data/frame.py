@@ -112,7 +112,7 @@ def as_frame(data: Any) -> Frame:
     if isinstance(data, Frame):
         return data
     library = library_of(data)
-    if library == "pandas" and data.__class__.__name__ != "Series" and hasattr(data, "columns"):
+    if library == "pandas" and hasattr(type(data), "columns"):
         return _PandasFrame(data, data.columns.tolist(), len(data), "pandas")
     if library == "polars" and hasattr(type(data), "height"):
         return _ColumnarFrame(data, data.columns, data.height, "polars")
@@ -151,9 +151,9 @@ def _from_other_library(data: Any) -> Frame:
     table = nw.from_native(data, pass_through=True)
     if isinstance(table, nw.DataFrame):
         return as_frame(table.to_polars())
-    remedy = "Collect it into memory first" if isinstance(table, nw.LazyFrame) else "Give"
-    if remedy == "Give":
-        remedy += " a pandas, polars or pyarrow table, a dict of columns, or the path of a CSV, xlsx or Parquet file"
+    remedy = "Give a pandas, polars or pyarrow table, a dict of columns, or the path of a CSV, xlsx or Parquet file"
+    if isinstance(table, nw.LazyFrame):
+        remedy = "Collect it into memory first"
     raise DataError(f"Data of type {type(data).__name__} cannot be used. {remedy}.")
 
 

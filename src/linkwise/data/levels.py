@@ -12,7 +12,7 @@ from linkwise.errors import DataError
 DescribeRow: TypeAlias = Callable[[int], str]
 
 NUMBER = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|[iI]nf(?:inity)?)"
-MISSING_WORDS = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", ".", "-", "--", "\u2013", "\u2014", "?"})
+MISSING_WORDS = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "."})
 
 _PLAIN_NUMBER = re.compile(rf"\s*{NUMBER}\s*")
 _WRITTEN_NUMBER = re.compile(
@@ -21,7 +21,8 @@ _WRITTEN_NUMBER = re.compile(
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 DATE_LIKE = re.compile(
     rf"\s*(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?(?P<mark>[-/.])\d\d?(?P=mark)(?:\d{{4}}|\d\d)"
-    rf"|(?:[a-z]+,? )?(?:\d\d?(?:st|nd|rd|th|\.)?[-/ ]?{_MONTH}[-/, ]*|{_MONTH} \d\d?(?:st|nd|rd|th)?,? )(?:\d{{4}}|\d\d))"
+    rf"|(?:\d\d?(?:st|nd|rd|th|\.)?[-/ ]?{_MONTH}[-/, ]*"
+    rf"|{_MONTH} \d\d?(?:st|nd|rd|th)?,? )(?:\d{{4}}|\d\d))"
     r"(?:(?:T|,? +)\d\d?:\d\d.*)?\s*",
     re.IGNORECASE,
 )
@@ -62,7 +63,7 @@ def _first(factor: Factor, codes: list[int], describe_row: DescribeRow) -> str:
     return f"{factor.levels[factor.codes[rows[0]]]!r} in {describe_row(int(rows[0]))}" if rows.size else ""
 
 
-def _counts(factor: Factor) -> list[int]:
+def level_counts(factor: Factor) -> list[int]:
     counts: list[int] = np.bincount(factor.codes[factor.codes >= 0], minlength=len(factor.levels)).tolist()
     return counts
 
@@ -95,7 +96,7 @@ def _stray_words(factor: Factor, numbers: list[int], words: list[int]) -> list[i
         return markers if len(numbers) >= len(words) - len(markers) else []
     if len(words) > len(numbers):
         return []
-    counts = _counts(factor)
+    counts = level_counts(factor)
     in_numbers, in_words = sum(counts[code] for code in numbers), sum(counts[code] for code in words)
     # Measurements take many values or seldom repeat.
     if len(numbers) > _MOST_NUMERIC_LABELS or 2 * len(numbers) > in_numbers:
@@ -109,7 +110,7 @@ def _stray_words(factor: Factor, numbers: list[int], words: list[int]) -> list[i
 
 def _marks_no_value(level: str) -> bool:
     word = level.strip().casefold()
-    return word in MISSING_WORDS or word in ("missing", "n.a.", "nd", "n.d.") or bool(re.fullmatch(r"#.+[!?]", word))
+    return word in MISSING_WORDS or bool(re.fullmatch(r"missing|n\.?[ad]\.?|#.+[!?]|[-?\u2013\u2014]+", word))
 
 
 def _disguised_dates(factor: Factor, describe_row: DescribeRow) -> str:
@@ -137,7 +138,7 @@ def _two_spellings(factor: Factor, describe_row: DescribeRow) -> str:
         spellings.setdefault(" ".join(level.casefold().split()), []).append(code)
     if len(spellings) == len(factor.levels) or _are_genotypes(factor.levels):
         return ""
-    counts = _counts(factor)
+    counts = level_counts(factor)
     for codes in spellings.values():
         used = sorted((code for code in codes if counts[code]), key=counts.__getitem__)
         if len(used) > 1:

@@ -56,7 +56,7 @@ def with_columns(table: Table, beside: Frame, keep: Sequence[str], missing: Bool
 
 
 def to_csv(table: Table) -> str:
-    """CSV in which no text can run as a spreadsheet formula. A missing value is empty; the others are as R reads them."""
+    """CSV in which no text can run as a spreadsheet formula. A missing value is empty; NaN and Inf are R's."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(map(_csv_cell, table))

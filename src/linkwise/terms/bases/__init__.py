@@ -16,6 +16,8 @@
   and a numeric by that varies takes `centre=False`.
 - A `Smooth` has `basis`, `penalties` (each with `matrix` and `rank`) and `null_dimension`. A `Basis` has `size`,
   `matrix(x)`, `summary(x, counts)` and, in one covariate, the exact `derivative(x, order)`. All can be pickled.
+- Origin never matters, and nor do units, except as in mgcv for `tp` and `ts` of several covariates: there the
+  logarithmic kernel and the choice among more than 2,000 points depend on them.
 """
 
 from linkwise.terms.bases.base import Basis, Penalty, Sample, Smooth, Spec, Summary

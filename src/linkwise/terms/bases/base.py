@@ -150,7 +150,8 @@ class TabledBasis(Basis):
 def householder(vector: Floats, pivot: int) -> Floats:
     """The v for which I - v v' is orthogonal and maps `vector` on to the axis `pivot`."""
     mirror = vector / np.linalg.norm(vector)
-    mirror[pivot] += 1.0 if mirror[pivot] >= 0 else -1.0
+    # Evenly spaced knots make the pivot zero, and rounding must not then choose between the two reflections.
+    mirror[pivot] += 1.0 if mirror[pivot] > -1e-8 else -1.0
     return mirror / float(np.sqrt(abs(mirror[pivot])))
 
 

@@ -66,7 +66,7 @@ class Piecewise(TabledBasis):
         if not (x[1:] >= x[:-1]).all():
             order = np.argsort(x)
             x, counts = x[order], None if counts is None else counts[order]
-        sums = np.tensordot(self._moments(x, counts, len(self.table)), self.table)
+        sums = np.einsum("ri,rij->j", self._moments(x, counts, len(self.table)), self.table)
         return Summary(sums, self._largest_row_norm(x))
 
     def column_squares(self, sample: Sample) -> Floats:

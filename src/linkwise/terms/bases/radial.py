@@ -61,7 +61,7 @@ class Kernel:
 
     def basis(self, weights: Floats, polynomial: Floats) -> TabledBasis:
         """The functions with these weights on the kernels and on the monomials, one in each column."""
-        return Radial(replace(self), weights, polynomial)
+        return Radial(replace(self), weights, polynomial)  # the copy leaves the cached matrix behind
 
     def times(self, rows: Floats) -> Floats:
         """The rows times the matrix of kernels at the knots."""

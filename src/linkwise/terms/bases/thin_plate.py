@@ -75,6 +75,7 @@ def _wiggly_weights(spec: Spec, kernel: Kernel, size: int) -> Floats:
     count = len(kernel.knots)
     width = 1 if kernel.dimension == 1 else kernel.dimension + 1  # regular grids repeat eigenvalues
     weights = np.eye(size) if count == size else dominant_eigenvectors(kernel.times, count, size, width)
+    weights *= np.copysign(1.0, weights @ np.exp(np.linspace(0, 1, count)))[:, None]  # signs free of rounding
     # Reflecting each constraint on to the last axis left gives the parameterisation that mgcv's sp refers to.
     for monomial in monomials.T:
         mirror = householder(weights @ monomial, pivot=-1)

@@ -33,19 +33,19 @@ def _number_pattern(decimal: str) -> str:
 class NumberStyle:
     """The decimal mark by which a file's 1.234 and 1,234 are read. None where the file leaves it in doubt."""
 
-    with_point: str | None = "."
-    with_comma: str | None = None
+    with_point: str | None
+    with_comma: str | None
 
     @staticmethod
-    def of(cells: Iterable[str], separator: str) -> "NumberStyle":
+    def of(cells: Iterable[str], separator: str = "") -> "NumberStyle":
         """Judge by the cells that can be read in only one way, and then by the separator."""
         telling = [cell for cell in cells if re.search(r"[.,]\d", cell) and not re.fullmatch(_EITHER_WAY, cell)]
         points, commas = (any(map(re.compile(_number_pattern(mark)).match, telling)) for mark in ".,")
         if points and not commas:
             return NumberStyle(".", ".")
-        if not points and (separator == ";" or (commas and separator != ",")):
+        if not points and (commas or separator == ";"):
             return NumberStyle(None, ",")
-        return NumberStyle("." if separator == "," or not commas else None, None)
+        return NumberStyle(None if separator == ";" else ".", None)
 
 
 def is_number(cell: str) -> bool:
@@ -62,14 +62,15 @@ def read_cells(cells: pl.Series, name: str, style: NumberStyle, describe_row: De
     sample = text.drop_nulls().head(20).to_list()
     if all(re.search(r"\d|^\W*inf", cell, re.IGNORECASE) or cell.casefold() in MISSING_WORDS for cell in sample):
         values = text.set(text.str.to_lowercase().is_in(MISSING_WORDS).fill_null(False), None)
-        if (numbers := _numbers(values, name, style, describe_row)) is not None:
+        numbers = _numbers(values, name, style, describe_row)
+        if numbers is not None and (numbers.count() or not sample):
             return from_polars(numbers, name)
         if any(map(DATE_LIKE.fullmatch, sample)) and (dates := read_dates(values)):
             return dates
     factor = from_polars(text, name).column
     assert isinstance(factor, Factor)
     return _answers(factor) or labelled(
-        factor.codes, [unicodedata.normalize("NFC", level) for level in factor.levels], "text"
+        factor.codes, [unicodedata.normalize("NFC", level.strip("\0")) for level in factor.levels], "text"
     )
 
 

@@ -16,7 +16,8 @@ from linkwise.data.levels import NUMBER
 from linkwise.data.sheets import HEAD_ROWS, Sheet, excerpt, extent, find_header
 from linkwise.errors import DataError
 
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "cp1251", "cp932", "gb18030", "cp949")
+# A table has too few words to tell one legacy code page from another, so only the commonest is a candidate.
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 _SEPARATORS = ",;\t|"
 
 
@@ -139,13 +140,13 @@ def _split_carefully(
             continue
         if last_line > first_line and _swallows_rows(lines[first_line - 1 : last_line], separator, width):
             raise _open_quote(first_line, file)
-        if len(cells) < named and cells[0].startswith("#"):
+        if len(cells) < named and cells[0].startswith(("#", "```")):
             continue
         if len(cells) < named or any(cells[width:]):
             raise DataError(
-                f"Line {first_line} of {file} ({excerpt(cells)}) has {len(cells)} values, but the header names "
-                f"{named} columns. Give every line one value for each column, write NA for a missing one, and put "
-                f"quotes around a value that contains {separator!r}."
+                f"The header of {file} names {named} columns, but line {first_line} ({excerpt(cells)}) has "
+                f"{len(cells)}. Give every line one value for each column, write NA for a missing one, put quotes "
+                f"around a value that contains {separator!r}, and start a note with #."
             )
         rows.append(cells[:width] + [""] * (width - len(cells)))
         places.append(first_line)
@@ -155,6 +156,6 @@ def _split_carefully(
 
 def _swallows_rows(lines: Iterable[bytes], separator: str, width: int) -> bool:
     """Whether a record of several lines comes from a stray quote, and not from a line break within a value."""
-    texts = [line.decode() for line in lines]
+    texts = [line.decode() for line in lines if line]
     is_open = sum(text.count('"') for text in texts) % 2 == 1
-    return is_open or (width > 1 and all(text.count(separator) >= width - 1 for text in texts))
+    return is_open or (width > 1 and all(text.count(separator) == width - 1 for text in texts))

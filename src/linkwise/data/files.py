@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -12,11 +13,16 @@ from linkwise.data.frame import Frame, as_frame
 from linkwise.data.sheets import HEAD_ROWS, Sheet, find_header
 from linkwise.errors import DataError, suggestion
 
+if TYPE_CHECKING:
+    from fastexcel import ExcelReader
+
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 
 
 def read_file(location: str | os.PathLike[str]) -> Frame:
-    path = Path(os.path.expanduser(location))  # noqa: PTH111 (Path's own raises on a name such as ~$data.xlsx)
+    path = Path(location)
+    if path.parts[:1] == ("~",):
+        path = path.expanduser()
     suffix = path.suffix.lower()
     try:
         with path.open("rb") as stream:
@@ -39,30 +45,38 @@ def _damaged(file: str, error: Exception) -> DataError:
 
 
 def _read_workbook(raw: bytes, file: str) -> Sheet:
-    cells = _first_sheet(raw, file)
-    head = [[(cell or "").strip() for cell in row] for row in cells.head(HEAD_ROWS).rows()]
-    at = find_header(head, file)
-    return Sheet(cells[at + 1 :], head[at], np.arange(at + 2, cells.height + 1), "row", file, NumberStyle())
-
-
-def _first_sheet(raw: bytes, file: str) -> pl.DataFrame:
-    """Every cell of the first sheet that is not empty, as the text that a CSV file would hold."""
     import fastexcel
 
     try:
         book = fastexcel.read_excel(raw)
-        for name in book.sheet_names:
-            sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
-            if sheet.visible == "visible" and sheet.width:
-                numbers = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float").to_polars()
-                return pl.DataFrame(list(map(_exact_text, sheet.to_polars(), numbers)))
+        name, cells = _data_sheet(book)
     except fastexcel.FastExcelError as error:
         raise _damaged(file, error) from None
-    return pl.DataFrame()
+    if len(book.sheet_names) > 1:
+        file = f"{file} (sheet '{name}')"
+    head = [[(cell or "").strip() for cell in row] for row in cells.head(HEAD_ROWS).rows()]
+    at = find_header(head, file)
+    style = NumberStyle.of(cell for row in head[at + 1 :] for cell in row)
+    return Sheet(cells[at + 1 :], head[at], np.arange(at + 2, cells.height + 1), "row", file, style)
+
+
+def _data_sheet(book: "ExcelReader") -> tuple[str, pl.DataFrame]:
+    """The first visible sheet with a column of numbers, or else the largest, as the text that a CSV file would hold."""
+    largest = book.sheet_names[0], pl.DataFrame()
+    for name in book.sheet_names:
+        sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
+        if sheet.visible != "visible" or not sheet.width:
+            continue
+        numbers = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float").to_polars()
+        cells = pl.DataFrame(list(map(_exact_text, sheet.to_polars(), numbers)))
+        if any(2 * number.count() > max(2, text.count()) for number, text in zip(numbers, cells, strict=True)):
+            return name, cells
+        if cells.height > largest[1].height:
+            largest = name, cells
+    return largest
 
 
 def _exact_text(text: pl.Series, numbers: pl.Series) -> pl.Series:
     """fastexcel rounds a number that it gives as text, and gives a date the time 00:00:00."""
-    is_number = numbers.is_not_null() & text.cast(pl.Float64, strict=False).is_not_null()
-    exact = numbers.cast(pl.String).str.strip_suffix(".0")
-    return exact.zip_with(is_number, text.str.strip_suffix(" 00:00:00"))
+    is_rounded = (text.cast(pl.Float64, strict=False) != numbers).fill_null(False)
+    return numbers.cast(pl.String).zip_with(is_rounded, text.str.strip_suffix(" 00:00:00"))

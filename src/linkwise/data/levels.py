@@ -1,5 +1,6 @@
 """Guards against text that would quietly become the wrong factor."""
 
+import datetime
 import re
 from collections.abc import Callable
 from typing import TypeAlias
@@ -30,7 +31,8 @@ _GENOTYPE = re.compile(r"(?:([a-z])/?\1[ ;]?)+", re.IGNORECASE)
 
 _MOST_NUMERIC_LABELS = 10
 """More different numbers than this are measurements, not the names of doses or classes."""
-_RARE_SHARE = 0.02
+_SMALLEST_GROUP = 0.4
+"""A word is a label if it has at least this share of the rows that a number has on average."""
 
 
 def check_text_levels(name: str, factor: Factor, describe_row: DescribeRow) -> None:
@@ -92,20 +94,27 @@ def _disguised_numbers(factor: Factor, describe_row: DescribeRow) -> str:
 
 def _stray_words(factor: Factor, numbers: list[int], words: list[int]) -> list[int]:
     """The words that are slips among numbers. Honest labels, like "control" among doses, are groups like the rest."""
-    if markers := [code for code in words if _marks_no_value(factor.levels[code])]:
-        return markers if len(numbers) >= len(words) - len(markers) else []
-    if len(words) > len(numbers):
-        return []
     counts = level_counts(factor)
     in_numbers, in_words = sum(counts[code] for code in numbers), sum(counts[code] for code in words)
-    # Measurements take many values or seldom repeat.
-    if len(numbers) > _MOST_NUMERIC_LABELS or 2 * len(numbers) > in_numbers:
-        return words
-    if all(re.fullmatch(r"\d+ ?(?:\+|or more|- ?\d+)|[<>≤≥]=? ?\d+", factor.levels[code]) for code in words):
+    markers = [code for code in words if _marks_no_value(factor.levels[code])]
+    if len(words) - len(markers) > len(numbers) and in_words >= in_numbers:
         return []
-    typical = in_numbers / len(numbers)
-    is_rare = in_words <= _RARE_SHARE * in_numbers
-    return [code for code in words if is_rare or counts[code] == 1 or (counts[code] == 2 and typical > 4)]
+    if markers or len(numbers) > _MOST_NUMERIC_LABELS:
+        return markers or words
+    values = [float(factor.levels[code]) for code in numbers if _PLAIN_NUMBER.fullmatch(factor.levels[code])]
+    seldom_repeat = 2 * len(numbers) > in_numbers
+    smallest_group = max(2, _SMALLEST_GROUP * in_numbers / len(numbers))
+    return [
+        code
+        for code in words
+        if (seldom_repeat or counts[code] < smallest_group) and not _is_band(factor.levels[code], values)
+    ]
+
+
+def _is_band(level: str, values: list[float]) -> bool:
+    """Whether a label such as "3+" or "4-6" stands for numbers that have no level of their own."""
+    band = re.fullmatch(r"(\d+) ?(?:\+|or more|[-\u2013] ?(\d+))", level)
+    return band is not None and not any(float(band[1]) <= value <= float(band[2] or "inf") for value in values)
 
 
 def _marks_no_value(level: str) -> bool:
@@ -117,13 +126,24 @@ def _disguised_dates(factor: Factor, describe_row: DescribeRow) -> str:
     dates, others = _split(factor, DATE_LIKE)
     if not dates or len(dates) < len(others):
         return ""
-    if place := _first(factor, others, describe_row):
+    impossible = [code for code in dates if _is_impossible(factor.levels[code])]
+    if place := _first(factor, others + impossible, describe_row):
         return f"holds dates, but has {place}. Correct that value or make it missing"
     place = _first(factor, dates, describe_row)
     return place and (
         f"holds dates as text, such as {place}. Convert it to a date type (in a file, write every date as "
         "year-month-day, like 2024-01-31, so that the order is certain)"
     )
+
+
+def _is_impossible(date: str) -> bool:
+    """Whether year-month-day names a day that no calendar has."""
+    if parts := re.match(r"\s*(\d{4})\D(\d+)\D(\d+)", date):
+        try:
+            datetime.date(*map(int, parts.groups()))
+        except ValueError:
+            return True
+    return False
 
 
 def _blank_label(factor: Factor, describe_row: DescribeRow) -> str:
@@ -133,10 +153,11 @@ def _blank_label(factor: Factor, describe_row: DescribeRow) -> str:
 
 
 def _two_spellings(factor: Factor, describe_row: DescribeRow) -> str:
+    keeps_case = _are_genotypes(factor.levels)
     spellings: dict[str, list[int]] = {}
     for code, level in enumerate(factor.levels):
-        spellings.setdefault(" ".join(level.casefold().split()), []).append(code)
-    if len(spellings) == len(factor.levels) or _are_genotypes(factor.levels):
+        spellings.setdefault(" ".join((level if keeps_case else level.casefold()).split()), []).append(code)
+    if len(spellings) == len(factor.levels):
         return ""
     counts = level_counts(factor)
     for codes in spellings.values():
@@ -151,6 +172,6 @@ def _two_spellings(factor: Factor, describe_row: DescribeRow) -> str:
 
 def _are_genotypes(levels: tuple[str, ...]) -> bool:
     """Pairs of alleles such as AA, Aa and aa, in which case carries the meaning. A heterozygote must be among them."""
-    return all(_GENOTYPE.fullmatch(level) and level == level.strip() for level in levels) and any(
+    return all(_GENOTYPE.fullmatch(level.strip()) for level in levels) and any(
         not (level.isupper() or level.islower()) for level in levels
     )

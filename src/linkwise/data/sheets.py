@@ -4,7 +4,6 @@ import math
 import re
 import unicodedata
 from collections.abc import Sequence
-from statistics import median_high
 
 import numpy as np
 import polars as pl
@@ -72,7 +71,7 @@ def find_header(rows: Sequence[Sequence[str]], file: str) -> int:
     if not filled:
         raise DataError(f"The file {file} is empty.")
     lower_half = list(filled)[len(filled) // 2 :]
-    usual = median_high(filled[index] for index in lower_half)
+    usual = sorted(filled[index] for index in lower_half)[len(lower_half) // 2]
     width = max(extent(rows[index]) for index in lower_half)
     above: list[int] = []
     has_data = False

@@ -80,7 +80,7 @@ def from_numpy(array: NDArray[Any], label: str) -> Typed:
 
 
 def _from_masked(array: Any, label: str) -> Typed:
-    present = ~np.ma.getmaskarray(array)
+    present = ~np.broadcast_to(array.mask, array.shape)
     return spread(from_numpy(array.data[present], label), np.where(present, present.cumsum() - 1, -1))
 
 

@@ -59,11 +59,12 @@ def test_numbers_and_dates_are_the_same_in_every_library(table, values, kind, ex
 
 
 @every_table
-def test_text_and_booleans_are_the_same_in_every_library(table):
-    frame = as_frame(table({"g": ["b", "C", None, "a", "B"], "t": [True, None, False, True, True]}))
+@pytest.mark.parametrize("n", [1, 200])
+def test_text_and_booleans_are_the_same_in_every_library(table, n):
+    frame = as_frame(table({"g": ["b", "C", None, "a", "B"] * n, "t": [True, None, False, True, True] * n}))
     text, truth = frame.column("g"), frame.column("t")
-    assert (text.kind, text.levels, text.codes.tolist()) == ("text", ("a", "b", "B", "C"), [1, 3, -1, 0, 2])
-    assert (truth.kind, truth.levels, truth.codes.tolist()) == ("logical", ("FALSE", "TRUE"), [1, -1, 0, 1, 1])
+    assert (text.kind, text.levels, text.codes.tolist()) == ("text", ("a", "b", "B", "C"), [1, 3, -1, 0, 2] * n)
+    assert (truth.kind, truth.levels, truth.codes.tolist()) == ("logical", ("FALSE", "TRUE"), [1, -1, 0, 1, 1] * n)
 
 
 @every_table
@@ -98,9 +99,15 @@ def test_categories_keep_their_order(values):
 
 def test_other_categories():
     assert column_from(pd.Categorical([10.0, 2.5]), "g").levels == ("2.5", "10")
+    assert column_from(pd.Categorical(pd.to_datetime(["2024-01-02"])), "g").levels == ("2024-01-02",)
+    assert column_from(pd.Categorical([10, 2]), "g").levels == ("2", "10")
     assert column_from(pd.cut([1, 3], [0, 2, 4]), "g").levels == ("(0, 2]", "(2, 4]")
     factor = column_from(pl.Series(["b", None, "a"], dtype=pl.Categorical), "g")
     assert (factor.kind, factor.levels, labels(factor)) == ("text", ("a", "b"), ["b", None, "a"])
+
+
+def test_columns_on_two_levels_are_joined():
+    assert as_frame(pd.DataFrame({("x", "mean"): [1], ("g", ""): [2]})).names == ("x_mean", "g")
 
 
 def test_floats_are_not_copied():

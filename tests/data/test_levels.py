@@ -48,6 +48,8 @@ def test_honest_labels_pass(values):
         (["1", "2"] * 9, "numbers stored as text, such as '1' in row 1"),
         (["5", "$1,200"], "numbers stored as text, such as '$1,200' in row 2"),
         (["male", "female", "male", "Male"], "'Male' in row 4, which differs from 'male'"),
+        (["Bern", "Bern", "Bern."], "'Bern.' in row 3"),
+        (["Zürich", "Zürich", "Zu\u0308rich"], "in row 3, which differs from 'Zürich'"),
         (["a b", "a b", "a b "], "'a b ' in row 3"),
         (["AA", "Aa", "aa", "aa", "aa "], "'aa ' in row 5"),
         (["a", "", "b"], "blank label '' in row 2"),

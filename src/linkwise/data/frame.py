@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from linkwise.data.columns import Column, Factor
-from linkwise.data.libraries import convert, from_pandas, is_scalar, library_of
+from linkwise.data.libraries import convert, from_pandas, is_scalar, library_of, pandas_list
 from linkwise.data.values import SECONDS_PER_DAY, Kind, Typed, spread
 from linkwise.errors import DataError, suggestion
 
@@ -113,7 +113,7 @@ def as_frame(data: Any) -> Frame:
         return data
     library = library_of(data)
     if library == "pandas" and hasattr(type(data), "columns"):
-        return _PandasFrame(data, data.columns.tolist(), len(data), "pandas")
+        return _PandasFrame(data, pandas_list(data.columns.values), len(data), "pandas")
     if library == "polars" and hasattr(type(data), "height"):
         return _ColumnarFrame(data, data.columns, data.height, "polars")
     if library == "pyarrow" and hasattr(data, "column_names"):

@@ -2,6 +2,7 @@
 
 import datetime
 import re
+import unicodedata
 from collections.abc import Callable
 from typing import TypeAlias
 
@@ -156,7 +157,8 @@ def _two_spellings(factor: Factor, describe_row: DescribeRow) -> str:
     keeps_case = _are_genotypes(factor.levels)
     spellings: dict[str, list[int]] = {}
     for code, level in enumerate(factor.levels):
-        spellings.setdefault(" ".join((level if keeps_case else level.casefold()).split()), []).append(code)
+        plain = unicodedata.normalize("NFKC", level if keeps_case else level.casefold())
+        spellings.setdefault(" ".join(plain.split()).removesuffix("."), []).append(code)
     if len(spellings) == len(factor.levels):
         return ""
     counts = level_counts(factor)
@@ -165,7 +167,7 @@ def _two_spellings(factor: Factor, describe_row: DescribeRow) -> str:
         if len(used) > 1:
             return (
                 f"has {_first(factor, used[:1], describe_row)}, which differs from {factor.levels[used[-1]]!r} only "
-                "by case or spaces. Spell them alike"
+                "by case, spaces or typography. Spell them alike"
             )
     return ""
 

@@ -17,6 +17,9 @@ from linkwise.data.values import (
     unsupported,
 )
 
+_FEW_ROWS = 500
+"""Up to here a dict codes text sooner than a library can start its hash routine."""
+
 
 def library_of(value: object) -> str:
     """The top-level package of a value's class, or of the frame library's class that it extends."""
@@ -66,7 +69,9 @@ def from_pandas(array: Any, label: str) -> Typed:
         if dtype.kind != "O":
             return from_numpy(np.asarray(array), label)
     elif dtype.name == "category":
-        return categorical(array.codes, dtype.categories.tolist())
+        return categorical(array.codes, pandas_list(dtype.categories.array))
+    elif dtype.name in ("str", "string") and len(array) <= _FEW_ROWS:
+        return from_objects(pandas_list(array), label)
     elif hasattr(dtype, "pyarrow_dtype"):
         return from_arrow(array.__arrow_array__(), label)
     elif dtype.kind in "fiu":
@@ -82,33 +87,42 @@ def from_pandas(array: Any, label: str) -> Typed:
         codes, distinct = pd.factorize(array)
     except TypeError:
         raise unsupported(label, "list or another container") from None
-    return from_distinct(codes, distinct.tolist(), label)
+    return from_distinct(codes, pandas_list(distinct), label)
+
+
+def pandas_list(array: Any) -> list[Any]:
+    """As `tolist`, which takes text out of Arrow storage with several calls for each value."""
+    is_arrow = getattr(array.dtype, "storage", None) == "pyarrow"
+    values: list[Any] = array.__arrow_array__().to_pylist() if is_arrow else array.tolist()
+    return values
 
 
 def from_polars(series: Any, label: str) -> Typed:
     import polars as pl
 
     dtype = series.dtype
-    if dtype.is_numeric() or dtype == pl.Null:
-        return Typed("number", (series if dtype == pl.Float64 else series.cast(pl.Float64)).to_numpy())
-    if dtype == pl.String or dtype == pl.Categorical:
+    base = type(dtype)
+    if base in (pl.Float64, pl.Int64, pl.Int32, pl.Date, pl.Datetime, pl.Duration):
+        return from_numpy(series.to_numpy(), label)
+    if base is pl.Object or (base in (pl.String, pl.Categorical) and series.null_count() < len(series) <= _FEW_ROWS):
+        return from_objects(series.to_list(), label)
+    if base in (pl.String, pl.Categorical):
         labels = series.unique().drop_nulls().cast(pl.String).to_list()
         return labelled(_enum_codes(series.cast(pl.Enum(labels))), labels, "text")
-    if dtype == pl.Enum:
+    if base is pl.Enum:
         return labelled(_enum_codes(series), dtype.categories.to_list(), "categorical")
-    if dtype == pl.Boolean:
+    if base is pl.Boolean:
         return logical(series.cast(pl.Int8).fill_null(-1).to_numpy())
-    if dtype == pl.Date or dtype == pl.Datetime or dtype == pl.Duration:
-        return from_numpy(series.to_numpy(), label)
-    if dtype == pl.Object:
-        return from_objects(series.to_list(), label)
+    if base is pl.Null or dtype.is_numeric():
+        return Typed("number", series.cast(pl.Float64).to_numpy())
     raise unsupported(label, dtype)
 
 
 def _enum_codes(series: Any) -> Any:
     import polars as pl
 
-    return series.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
+    codes = series.to_physical().cast(pl.Int32)
+    return (codes.fill_null(-1) if codes.has_nulls() else codes).to_numpy()
 
 
 def from_arrow(array: Any, label: str) -> Typed:

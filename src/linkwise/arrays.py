@@ -1,12 +1,19 @@
 """Names for the array types that every layer passes around."""
 
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-Floats: TypeAlias = NDArray[np.floating[Any]]
+Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
 Numbers: TypeAlias = Floats | float
 """An array, or one number that stands for all of its entries."""
+
+quiet = np.errstate(all="ignore")
+"""Decorates code in which an overflow or 0/0 is an answer (inf or nan) and not a mistake."""
+
+dot: Callable[[Floats, Floats], Floats] = np.dot
+"""The matrix product. On small arrays it is quicker than the @ operator."""

@@ -20,6 +20,7 @@ class Limit:
 FORMULA_LENGTH = Limit("characters in a formula", 100_000, "Use '.' to stand for all the other columns.")
 NESTING = Limit("levels of nesting", 50, "Compute the inner part as a column first.")
 TERMS = Limit("terms", 10_000, "Ask for interactions of a lower order.")
+TERM_PRODUCTS = Limit("products of terms while expanding a formula", 1_000_000, "Write the interactions out.")
 COEFFICIENTS = Limit(
     "coefficients", 10_000, "Drop a column that identifies rows, or make it a random effect, (1 | id), in lw.glmm."
 )

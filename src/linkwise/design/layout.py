@@ -1,0 +1,197 @@
+"""The columns of a model matrix: R's names for them, and the centred blocks that the solver works on.
+
+Working columns are centred and scaled, with the dense ones first. They span the same space as R's columns, and
+`expansion` maps coefficients back.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from itertools import product
+from typing import Protocol
+
+import numpy as np
+
+from linkwise import limits
+from linkwise.arrays import Floats, Ints
+from linkwise.design.pieces import AtomKey, Coding, Monomial, Piece, Pieces
+from linkwise.design.rows import Rows
+from linkwise.design.sample import Sample
+from linkwise.formula.model import Formula, term_label
+from linkwise.formula.tree import Node
+from linkwise.linalg.block import Block, Slot
+
+_EPSILON = float(np.finfo(float).eps)
+_GLANCE = 2048
+
+
+class ExtraTerm(Protocol):
+    """A term that builds its own columns, such as a smooth. They follow the parametric ones, as they are."""
+
+    @property
+    def label(self) -> str: ...
+
+    @property
+    def names(self) -> Sequence[str]: ...
+
+    @property
+    def is_coded(self) -> bool:
+        """Whether `build` gives a Slot, and not a matrix."""
+
+    def build(self, rows: Rows) -> Floats | Slot: ...
+
+
+class Layout:
+    def __init__(self, formula: Formula, sample: Sample, extras: Sequence[ExtraTerm] = ()) -> None:
+        found = Pieces(formula, sample)
+        self._atoms, names = found.atoms, found.names
+        self.term_labels = [*map(term_label, formula.terms), *(extra.label for extra in extras)]
+        self.n_parametric = len(names)
+        parts: list[tuple[Piece | ExtraTerm, list[int], bool]] = [
+            (piece, piece.columns, bool(piece.codings) and len(piece.columns) > 1) for piece in found.pieces
+        ]
+        terms = [0] * len(names)
+        for piece in found.pieces:
+            for column in piece.columns:
+                terms[column] = piece.term
+        for place, extra in enumerate(extras, len(formula.terms)):
+            parts.append((extra, list(range(len(names), len(names) + len(extra.names))), extra.is_coded))
+            names += extra.names
+            terms += [place] * len(extra.names)
+        limits.COEFFICIENTS.check(len(names))
+        self.names = tuple(names)
+        self.terms: Ints = np.array(terms, dtype=np.intp)
+        """For each of R's columns, the place of its term in `term_labels`, or -1 for the intercept."""
+        # The widest factor goes last, where the Cholesky factorisation can eliminate it.
+        parts.sort(key=lambda part: len(part[1]) if part[2] else 0)
+        self._dense = [part for part, _, is_coded in parts if not is_coded]
+        self._coded = [part for part, _, is_coded in parts if is_coded]
+        self.n_dense = sum(len(columns) for _, columns, is_coded in parts if not is_coded)
+        self.places: Ints = np.argsort([column for _, columns, _ in parts for column in columns])
+        """The working column of each of R's columns."""
+        self._pieces = found.pieces
+        self._standard, self._noise = _standardisation(found, sample)
+
+    def block(self, rows: Rows) -> Block:
+        atoms: dict[AtomKey, Floats] = {}
+
+        def standardised(key: AtomKey, out: Floats | None = None) -> Floats:
+            centre, scale = self._standard[key]
+            atoms[key] = np.subtract(rows.number(self._atoms[key], key[1]), centre, out=out)
+            atoms[key] *= scale
+            return atoms[key]
+
+        def values(monomial: Monomial) -> Floats | None:
+            whole = None
+            for key, power in monomial.items():
+                atom = atoms[key] if key in atoms else standardised(key)
+                atom = atom if power == 1 else atom**power
+                whole = atom if whole is None else whole * atom
+            return whole
+
+        dense, at = np.empty((self.n_dense, rows.n_rows)), 0
+        for part in self._dense:
+            if not isinstance(part, Piece):
+                dense[at : at + len(part.names)] = np.asarray(part.build(rows)).T
+                at += len(part.names)
+                continue
+            if not part.codings and sum(part.monomial.values()) == 1:
+                standardised(next(iter(part.monomial)), out=dense[at])
+            else:
+                dense[at] = 1.0 if (column := values(part.monomial)) is None else column
+                if part.codings:
+                    dense[at] *= _cells(rows, part.codings) == 0
+            at += 1
+        slots = []
+        for part in self._coded:
+            built = Slot(len(part.columns), _cells(rows, part.codings), values(part.monomial)) if isinstance(part, Piece) else part.build(rows)
+            assert isinstance(built, Slot)
+            slots.append(built)
+        return Block(dense.T, slots)
+
+    def expansion(self) -> Floats:
+        """R's coefficients are this matrix times the working ones, by the binomial theorem."""
+        matrix = np.zeros((len(self.names), len(self.names)))
+        extra = np.arange(self.n_parametric, len(self.names))
+        matrix[extra, self.places[extra]] = 1.0
+        by_key = {_key(piece, piece.monomial): piece for piece in reversed(self._pieces)}
+        for piece in self._pieces:
+            standard = [(*self._standard[key], power) for key, power in piece.monomial.items()]
+            places = self.places[piece.columns] if piece.codings else self.places[piece.columns[0]]
+            for powers in product(*(range(power, -1 if centre else power - 1, -1) for centre, _, power in standard)):
+                lower = dict(zip(piece.monomial, powers, strict=True))
+                target = piece if lower == piece.monomial else by_key[_key(piece, lower)]
+                factor = 1.0
+                for (centre, scale, power), kept in zip(standard, powers, strict=True):
+                    factor *= math.comb(power, kept) * np.float64(-centre * scale) ** (power - kept) * np.float64(scale) ** kept
+                matrix[target.columns if piece.codings else target.columns[0], places] = factor
+        return matrix
+
+    def noise(self) -> Floats:
+        """The rounding error that each working column inherits from the data, relative to its size."""
+        noise = np.full(len(self.names), _EPSILON)
+        for piece in self._pieces:
+            noise[self.places[piece.columns]] += sum(self._noise[key] * power for key, power in piece.monomial.items())
+        return noise
+
+    @property
+    def is_noisy(self) -> bool:
+        return max(self._noise.values(), default=0.0) > 1e-6
+
+
+def _cells(rows: Rows, codings: tuple[Coding, ...]) -> Ints:
+    """Each row's column among those of the crossed factors, or their number if it has none."""
+    width = math.prod(coding.width for coding in codings)
+    cells, stride = None, 1
+    for node, skip, size in codings:
+        lookup = np.arange(-skip, size, dtype=np.int32) * stride
+        lookup[:skip] = width
+        if len(codings) == 1:
+            return lookup.astype(np.min_scalar_type(width)).take(rows.codes(node))
+        cells = lookup.take(rows.codes(node)) if cells is None else cells + lookup.take(rows.codes(node))
+        stride *= size
+    assert cells is not None
+    return np.asarray(np.minimum(cells, width), dtype=np.min_scalar_type(width))
+
+
+def _key(piece: Piece, monomial: Monomial) -> tuple[object, ...]:
+    codings = tuple((coding.node.label, coding.skip) for coding in piece.codings)
+    return codings, frozenset(item for item in monomial.items() if item[1])
+
+
+def _standardisation(found: Pieces, sample: Sample) -> tuple[dict[AtomKey, tuple[float, float]], dict[AtomKey, float]]:
+    """Each atom's centre and scale, and its noise. It is centred only if earlier columns can absorb the shift."""
+    seen, unshiftable = set(), set()
+    for piece in found.pieces:
+        for key, power in piece.monomial.items():
+            if _key(piece, piece.monomial | {key: power - 1}) not in seen:
+                unshiftable.add(key)
+        seen.add(_key(piece, piece.monomial))
+    glances = [glance for glance in sample.each(partial(_glance, found.atoms)) if glance]
+    standard, noise = {}, {}
+    for at, key in enumerate(found.atoms):
+        low, middle, high = glances[0][at]
+        if len(glances) > 1:
+            lows, middles, highs = zip(*(glance[at] for glance in glances), strict=True)
+            low, middle, high = min(lows), sum(middles) / len(middles), max(highs)
+        centre, size = 0.0 if key in unshiftable else middle, max(-low, high)
+        spread = max(high - centre, centre - low) / 2
+        if spread <= 64 * _EPSILON * size:
+            spread = size or 1.0
+        standard[key], noise[key] = (centre, 1 / spread), _EPSILON * size / spread
+    return standard, noise
+
+
+def _glance(atoms: dict[AtomKey, Node], rows: Rows) -> list[tuple[float, float, float]]:
+    """The least, middle and greatest value of each atom. Only their rough size matters, so some rows will do."""
+    if not rows.n_rows or not atoms:
+        return []
+    stride = rows.n_rows // _GLANCE | 1
+    few = rows if stride == 1 else Rows(rows.scope, rows.positions[::stride], rows.levels)
+    values = np.array([few.number(node, key[1]) for key, node in atoms.items()])
+    summary = list(zip(values.min(axis=1).tolist(), (values.sum(axis=1) / few.n_rows).tolist(), values.max(axis=1).tolist(), strict=True))
+    for at, (key, node) in enumerate(atoms.items()):
+        if stride > 1 and summary[at][0] == summary[at][2]:
+            whole = rows.number(node, key[1])
+            summary[at] = float(whole.min()), summary[at][1], float(whole.max())
+    return summary

@@ -1,0 +1,224 @@
+"""What every family offers: its variance and deviance, the solver's row terms, and its distribution."""
+
+import copy
+import math
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import ClassVar, Literal, NamedTuple, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from linkwise.arrays import Bools, Floats, Ints, Numbers, quiet
+from linkwise.errors import MethodError
+from linkwise.families.links import Link, as_link
+from linkwise.families.response import Response, weighted
+
+Curvature: TypeAlias = Literal["expected", "observed"]
+MeanDerivatives: TypeAlias = tuple[Numbers, Numbers, Numbers]
+
+# How far inside a finite end of the linear predictor's range a row that rests on it is evaluated.
+_INSIDE = 1e-50
+
+
+class RowTerms(NamedTuple):
+    """For each row: half its deviance, minus that loss's derivative in eta, and its curvature in eta if asked for."""
+
+    loss: Floats
+    score: Floats
+    weight: Floats | None
+
+
+class Edge(NamedTuple):
+    """One end of the linear predictor's range: its side (-1 or 1), its value, and the mean there."""
+
+    side: int
+    eta: float
+    mean: float
+
+
+class Family(ABC):
+    """A response distribution and a link.
+
+    A new family with a positive mean states `variance`, `unit_deviance` and `mean_derivatives` for fitting, and
+    `log_likelihood`, `cdf`, `quantile` and `sample` for its distribution. In those four, `y` is a count of
+    successes and `mu` a probability where there are `trials`.
+    """
+
+    name: ClassVar[str]
+    default_link: ClassVar[str]
+    canonical_link: ClassVar[str | None] = None
+    mean_range: ClassVar[tuple[float, float]] = (0.0, math.inf)
+    support: ClassVar[str]
+    """The responses that are allowed, in words."""
+    estimates_dispersion: ClassVar[bool] = False
+    has_likelihood: ClassVar[bool] = True
+    has_trials: ClassVar[bool] = False
+    discrete: ClassVar[bool] = False
+
+    def __init__(self, link: Link | str | None = None) -> None:
+        self.link = as_link(self.default_link if link is None else link)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(link={self.link.name!r})"
+
+    def with_link(self, link: Link | str) -> Self:
+        changed = copy.copy(self)
+        changed.link = as_link(link)
+        for derived in ("valid_range", "edges", "walls"):
+            vars(changed).pop(derived, None)
+        return changed
+
+    @property
+    def canonical(self) -> bool:
+        return self.link.name == self.canonical_link
+
+    @quiet
+    def inverse_link(self, eta: ArrayLike) -> Floats:
+        return self.link.inverse(np.asarray(eta, dtype=float))
+
+    @quiet
+    def inverse_link_derivative(self, eta: ArrayLike) -> Floats:
+        return self.link.derivative(np.asarray(eta, dtype=float))
+
+    @abstractmethod
+    def variance(self, mu: Floats) -> Floats:
+        """The variance of one observation at a dispersion of one."""
+
+    @abstractmethod
+    def unit_deviance(self, y: Floats, mu: Floats) -> Floats: ...
+
+    @abstractmethod
+    def in_support(self, y: Floats) -> Bools: ...
+
+    # The range of the mean.
+
+    @cached_property
+    def valid_range(self) -> tuple[float, float]:
+        """The means that both the family and its link allow."""
+        return max(self.mean_range[0], self.link.mean_range[0]), min(self.mean_range[1], self.link.mean_range[1])
+
+    @cached_property
+    def edges(self) -> tuple[Edge, Edge]:
+        """The lower and upper end of the linear predictor's range."""
+        means = self.valid_range if self.link.increasing else self.valid_range[::-1]
+        ends = (-math.inf, math.inf) if self.valid_range[0] == -math.inf else self.link(means).tolist()
+        return Edge(-1, ends[0], means[0]), Edge(1, ends[1], means[1])
+
+    @cached_property
+    def walls(self) -> tuple[Edge, ...]:
+        """The edges at a finite linear predictor."""
+        return tuple(edge for edge in self.edges if math.isfinite(edge.eta))
+
+    def reaches(self, y: Floats, edge: Edge) -> Bools:
+        """The rows whose likelihood lets their mean go all the way to an edge."""
+        return y <= edge.mean if edge.mean == self.valid_range[0] else y >= edge.mean
+
+    def pull(self, y: Floats) -> Ints:
+        """-1 or 1 for a row that fits ever better as its linear predictor goes to that infinity, else 0."""
+        pull = np.zeros(y.shape, dtype=np.int8)
+        for edge in self.edges:
+            if math.isinf(edge.eta) and math.isfinite(edge.mean):
+                pull[self.reaches(y, edge)] = edge.side
+        return pull
+
+    def starting_mean(self, response: Response) -> Floats:
+        """A mean for each row that is near its response. It may lie outside the link's range."""
+        return response.y
+
+    # The terms that the solver sums.
+
+    def terms(self, response: Response, eta: Floats, curvature: Curvature | None) -> RowTerms:
+        """The row terms, weighted. The loss is nan or inf for a row whose mean is impossible."""
+        terms = self.unit_terms(response, self._inside(response.y, eta), curvature)
+        if (mass := response.mass) is None:
+            return terms
+        return RowTerms(terms.loss * mass, terms.score * mass, None if terms.weight is None else terms.weight * mass)
+
+    def weight_slope(self, response: Response, eta: Floats, curvature: Curvature) -> Floats:
+        """The derivative in eta of the `weight` of `terms`."""
+        return weighted(self.unit_weight_slope(response, self._inside(response.y, eta), curvature), response.mass)
+
+    def _inside(self, y: Floats, eta: Floats) -> Floats:
+        for wall in self.walls:
+            inner = wall.eta - wall.side * max(_INSIDE, abs(wall.eta) * 2.3e-16)
+            beyond = eta > inner if wall.side > 0 else eta < inner
+            if beyond.any():
+                eta = np.where(beyond, np.where(self.reaches(y, wall), inner, np.nan), eta)
+        return eta
+
+    def mean_derivatives(self, y: Floats, mu: Floats) -> MeanDerivatives:
+        """mu^k times the k-th derivative in mu of half the unit deviance, for k = 1, 2, 3."""
+        raise NotImplementedError
+
+    def unit_terms(self, response: Response, eta: Floats, curvature: Curvature | None) -> RowTerms:
+        mu = self.link.inverse(eta)
+        slope = self.link.relative_derivative(eta)
+        first, second, _ = self.mean_derivatives(response.y, mu)
+        weight = None
+        if curvature == "expected":
+            weight = slope * slope * self.mean_derivatives(mu, mu)[1]
+        elif curvature == "observed":
+            weight = slope * (second * slope + first * self.link.bends(eta)[0])
+        loss = 0.5 * self.unit_deviance(response.y, mu)
+        return RowTerms(loss, np.asarray(-slope * first), None if weight is None else filled(weight, loss))
+
+    def unit_weight_slope(self, response: Response, eta: Floats, curvature: Curvature) -> Floats:
+        mu = self.link.inverse(eta)
+        slope, bends = self.link.relative_derivative(eta), self.link.bends(eta)
+        if curvature == "observed":
+            return filled(third_derivative(self.mean_derivatives(response.y, mu), slope, bends), eta)
+        # For an exponential family the third derivative at y = mu is -2 V' / V^2.
+        _, second, third = self.mean_derivatives(mu, mu)
+        return filled(slope * slope * (0.5 * third * slope + 2 * second * bends[0]), eta)
+
+    def natural_parameter(self, eta: Floats) -> Floats:
+        """The canonical parameter of an exponential family: the integral of 1 / V(mu)."""
+        raise NotImplementedError
+
+    # The likelihood with its constants.
+
+    def likelihood_dispersion(self, deviance: float, n_observations: float, mass: float) -> float:
+        """The dispersion at which R evaluates the log-likelihood."""
+        return deviance / mass if self.estimates_dispersion else 1.0
+
+    def row_log_likelihood(self, response: Response, mu: Floats, dispersion: float) -> Floats:
+        """Each row's share of the log-likelihood that R reports."""
+        return weighted(self.log_likelihood(response.y, mu, dispersion), response.mass)
+
+    # The distribution.
+
+    def log_likelihood(self, y: Numbers, mu: Numbers, dispersion: Numbers = 1.0, trials: Numbers = 1.0) -> Floats:
+        """The log of the density or probability of each y."""
+        raise self._no_distribution()
+
+    def cdf(self, y: Numbers, mu: Numbers, dispersion: Numbers = 1.0, trials: Numbers = 1.0) -> Floats:
+        raise self._no_distribution()
+
+    def quantile(self, p: Numbers, mu: Numbers, dispersion: Numbers = 1.0, trials: Numbers = 1.0) -> Floats:
+        raise self._no_distribution()
+
+    def sample(self, rng: np.random.Generator, mu: Floats, dispersion: Numbers = 1.0, trials: Numbers = 1.0) -> Floats:
+        """One draw for each entry of `mu`."""
+        raise self._no_distribution()
+
+    def simulate(self, rng: np.random.Generator, response: Response, mu: Floats, dispersion: float) -> Floats:
+        """A new `response.y` for each entry of `mu`, with the variance that the row's weight gives it."""
+        precision = response.precision
+        return self.sample(rng, mu, dispersion if precision is None else dispersion / precision)
+
+    def _no_distribution(self) -> MethodError:
+        return MethodError(f"The {self.name} family gives a mean and a variance but no distribution.")
+
+
+def third_derivative(in_mean: MeanDerivatives, slope: Numbers, bends: tuple[Numbers, Numbers]) -> Numbers:
+    """Faa di Bruno's formula: from derivatives in the mean to the third one in eta."""
+    first, second, third = in_mean
+    return slope * (slope * (third * slope + 3 * second * bends[0]) + first * bends[1])
+
+
+def filled(values: Numbers, like: Floats) -> Floats:
+    """`values` with the shape of `like`."""
+    if isinstance(values, np.ndarray) and values.shape == like.shape:
+        return values
+    return np.full(like.shape, values)

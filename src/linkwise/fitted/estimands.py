@@ -1,0 +1,141 @@
+"""Quantities that depend on a model's parameters. Every interval and test is a statement about some of these."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from linkwise.arrays import Bools, Floats, Ints
+from linkwise.families.base import Family
+from linkwise.families.links import LINKS, Link
+from linkwise.linalg.block import Block, quadratic_rows
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Maps the scale on which intervals are built, where values lie in [low, high], to that of the answer."""
+
+    link: Link = LINKS["identity"]
+    low: float = -math.inf
+    high: float = math.inf
+
+    @staticmethod
+    def of_mean(family: Family) -> "Scale":
+        return Scale(family.link, family.edges[0].eta, family.edges[1].eta)
+
+    def answer(self, values: Floats) -> Floats:
+        return self.link.inverse(np.clip(values, self.low, self.high) + 0.0)
+
+    def slope(self, values: Floats) -> Floats:
+        return self.link.derivative(np.clip(values, self.low, self.high) + 0.0)
+
+    def interval(self, values: Floats, lows: Floats, highs: Floats) -> tuple[Floats, Floats]:
+        if self.link.increasing:
+            return self.answer(lows), self.answer(highs)
+        # A decreasing link swaps the ends, and has a pole at zero that an end must not cross.
+        negative = np.clip(values, self.low, self.high) < 0
+        lower = np.where(negative & (highs >= 0), -np.inf, self.answer(highs))
+        return lower, np.where(~negative & (lows <= 0), np.inf, self.answer(lows))
+
+
+IDENTITY = Scale()
+EXPONENTIAL = Scale(LINKS["log"])
+
+
+class Estimands(ABC):
+    """Several such quantities, on the scale on which their intervals are built."""
+
+    is_linear = False
+    not_profilable: str | None = None
+    """Why likelihood methods and the bootstrap do not apply, if they do not."""
+
+    def __init__(self, size: int, scale: Scale = IDENTITY, estimable: Bools | None = None) -> None:
+        self.size, self.scale, self.estimable = size, scale, estimable
+
+    @abstractmethod
+    def at(self, params: Floats) -> tuple[Floats, Floats]:
+        """The values and their Jacobian."""
+
+    def values(self, params: Floats) -> Floats:
+        return self.at(params)[0]
+
+    def values_many(self, stack: Floats) -> Floats:
+        return np.array([self.values(params) for params in stack])
+
+    def pullback(self, params: Floats, weights: Floats) -> Floats:
+        """The gradient of weights @ values."""
+        return weights @ self.at(params)[1]
+
+    def variances(self, params: Floats, covariance: Floats) -> Floats:
+        return quadratic_rows(self.at(params)[1], covariance)
+
+    def covariance(self, params: Floats, covariance: Floats) -> Floats:
+        jacobian = self.at(params)[1]
+        return jacobian @ covariance @ jacobian.T
+
+    def take(self, which: Ints) -> "Estimands":
+        taken = SmoothEstimands(partial(_rows_of, self, which), len(which), self.scale, self._estimable_at(which))
+        taken.not_profilable = self.not_profilable
+        return taken
+
+    def _estimable_at(self, which: Ints) -> Bools | None:
+        return None if self.estimable is None else self.estimable[which]
+
+
+class LinearEstimands(Estimands):
+    """rows @ params + shift. The rows may be narrower than the parameters: the last ones then play no part."""
+
+    is_linear = True
+
+    def __init__(
+        self, rows: Block | Floats, shift: Floats | None = None, scale: Scale = IDENTITY, estimable: Bools | None = None
+    ) -> None:
+        self.rows, self.shift = rows if isinstance(rows, Block) else Block(rows), shift
+        super().__init__(self.rows.n_rows, scale, estimable)
+
+    def at(self, params: Floats) -> tuple[Floats, Floats]:
+        return self.values(params), _padded(self.rows.expanded(), len(params))
+
+    def values(self, params: Floats) -> Floats:
+        values = self.rows.times(params[..., : self.rows.n_columns])
+        return values if self.shift is None else values + self.shift
+
+    def values_many(self, stack: Floats) -> Floats:
+        return self.values(stack)
+
+    def pullback(self, params: Floats, weights: Floats) -> Floats:
+        return _padded(self.rows.transposed_times(weights), len(params))
+
+    def variances(self, params: Floats, covariance: Floats) -> Floats:
+        part = covariance[: self.rows.n_columns, : self.rows.n_columns]
+        return self.rows.row_quadratic(part) if self.rows.slots else quadratic_rows(self.rows.dense, part)
+
+    def take(self, which: Ints) -> "Estimands":
+        shift = None if self.shift is None else self.shift[which]
+        return LinearEstimands(self.rows.take(which), shift, self.scale, self._estimable_at(which))
+
+
+class SmoothEstimands(Estimands):
+    """`function(params)` gives the values and their Jacobian."""
+
+    def __init__(
+        self, function: Callable[[Floats], tuple[Floats, Floats]], size: int, scale: Scale = IDENTITY, estimable: Bools | None = None
+    ) -> None:
+        super().__init__(size, scale, estimable)
+        self.function = function
+
+    def at(self, params: Floats) -> tuple[Floats, Floats]:
+        return self.function(params)
+
+
+def _rows_of(estimands: Estimands, which: Ints, params: Floats) -> tuple[Floats, Floats]:
+    values, jacobian = estimands.at(params)
+    return values[which], jacobian[which]
+
+
+def _padded(array: Floats, width: int) -> Floats:
+    missing = width - array.shape[-1]
+    return np.concatenate([array, np.zeros((*array.shape[:-1], missing))], axis=-1) if missing else array

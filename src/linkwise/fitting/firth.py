@@ -1,0 +1,40 @@
+"""Firth's (1993) bias reduction: for a canonical link, the likelihood times the root determinant of the information."""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from linkwise.arrays import Floats
+from linkwise.design.chunk import Chunk
+from linkwise.errors import MethodError
+from linkwise.families.base import Curvature, Family
+from linkwise.fitting.glm_surface import GlmSurface
+from linkwise.fitting.surface import Point, Surface, differenced_information
+from linkwise.linalg.cholesky import cholesky
+
+
+class FirthSurface(Surface):
+    def __init__(self, surface: GlmSurface) -> None:
+        family = surface.family
+        if family.name not in ("binomial", "poisson") or not family.canonical:
+            raise MethodError(
+                f"Firth's penalty removes the bias only for the binomial family with the logit link and the poisson "
+                f"family with the log link, not for {family.name} with {family.link}. Use one of those, or firth=False."
+            )
+        self.surface = surface
+
+    def evaluate(self, params: Floats, curvature: Curvature | None) -> Point:
+        loss, score, information = self.surface.evaluate(params, "expected")
+        assert information is not None
+        if not math.isfinite(loss) or (factor := cholesky(information)) is None:
+            return Point(math.inf, score, information)
+        adjustment = self.surface.chunks.total(partial(_adjustment, self.surface.family, params, factor.inverse()))
+        if curvature == "observed" and np.isfinite(exact := differenced_information(self, params, information)).all():
+            information = exact
+        return Point(loss - 0.5 * factor.log_determinant(), score + adjustment, information if curvature else None)
+
+
+def _adjustment(family: Family, params: Floats, covariance: Floats, chunk: Chunk) -> Floats:
+    slope = family.weight_slope(chunk.response, chunk.eta(params), "expected")
+    return chunk.x.transposed_times(0.5 * slope * chunk.x.row_quadratic(covariance))

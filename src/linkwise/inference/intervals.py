@@ -1,0 +1,65 @@
+"""An interval for any estimands, by any method."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from linkwise.arrays import Floats, Numbers
+from linkwise.data.tables import Table
+from linkwise.errors import MethodError, choose
+from linkwise.fitted.base import FittedModel
+from linkwise.fitted.estimands import Estimands
+from linkwise.inference.bootstrap import Bootstrap
+from linkwise.inference.profile import profile_limits
+from linkwise.inference.reference import checked_level, critical_value
+from linkwise.inference.wald import Estimates, estimates, symmetric
+
+METHODS = ("wald", "delta", "profile", "rstar", "bootstrap")
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """How intervals are to be made. One request shares its bootstrap refits among all that it is used for."""
+
+    level: float
+    method: str
+    bootstrap: Bootstrap
+
+    @staticmethod
+    def of(model: FittedModel, level: float, method: str | None, replicates: int = 2000, seed: int | None = 0) -> "Request":
+        chosen = model.default_method if method is None else choose("method", method, METHODS)
+        return Request(checked_level(level), chosen, Bootstrap(model, replicates, seed))
+
+
+def interval_table(model: FittedModel, estimands: Estimands, request: Request, critical: Numbers | None = None) -> Table:
+    """estimate, std_error, conf_low and conf_high, on the scale of the answer. `critical` replaces the pointwise one."""
+    found, scale = estimates(model, estimands), estimands.scale
+    answers, errors = scale.answer(found.values), np.abs(scale.slope(found.values)) * found.errors
+    lows, highs = scale.interval(found.values, *working_limits(model, estimands, found, request, critical))
+    if request.method == "delta":
+        if critical is None:
+            critical = critical_value(request.level, model.reference_df(estimands))
+        plain = symmetric(answers, errors, critical)
+        lows, highs = plain if found.irregular is None else np.where(found.irregular, (lows, highs), plain)
+    return {"estimate": answers, "std_error": errors, "conf_low": lows, "conf_high": highs}
+
+
+def working_limits(
+    model: FittedModel, estimands: Estimands, found: Estimates, request: Request, critical: Numbers | None = None
+) -> tuple[Floats, Floats]:
+    """The limits before they are mapped to the scale of the answer."""
+    if request.method in ("wald", "delta"):
+        pointwise = critical_value(request.level, model.reference_df(estimands)) if critical is None else critical
+        lows, highs = symmetric(found.values, found.errors, pointwise)
+        if found.irregular is not None and model.errors == "model" and not estimands.not_profilable:
+            # There is no standard error to be symmetric in, so the likelihood gives the limits.
+            which = np.flatnonzero(found.irregular)
+            shared = None if critical is None else float(np.max(critical))
+            lows[which], highs[which] = profile_limits(model, estimands.take(which), request.level, critical=shared)
+        return lows, highs
+    if estimands.not_profilable:
+        raise MethodError(f'{estimands.not_profilable} Use method="wald".')
+    if request.method == "bootstrap":
+        return request.bootstrap.limits(estimands, found, request.level)
+    shared = None if critical is None else float(np.max(critical))
+    return profile_limits(model, estimands, request.level, corrected=request.method == "rstar", critical=shared)

@@ -1,0 +1,57 @@
+"""Minimises d'Hd / 2 - g'd under linear constraints: the step that a constrained Newton method takes."""
+
+import numpy as np
+from scipy import linalg
+
+from linkwise.arrays import Bools, Floats
+from linkwise.linalg.cholesky import damped_cholesky
+
+
+def split_space(normals: Floats, tolerance: float = 1e-10) -> tuple[Floats, Floats]:
+    """The pseudo-inverse of the rows `normals`, and an orthonormal basis of the directions that they ignore."""
+    count, size = normals.shape
+    if not count:
+        return np.zeros((size, 0)), np.eye(size)
+    lengths = np.linalg.norm(normals, axis=1)
+    lengths[lengths == 0] = 1.0
+    left, singular, right = np.linalg.svd(normals / lengths[:, None], full_matrices=count < size)
+    rank = int((singular > tolerance * singular.max(initial=0.0)).sum())
+    return (right[:rank].T / singular[:rank]) @ left[:, :rank].T / lengths, right[rank:].T
+
+
+def equality_step(hessian: Floats, score: Floats, normals: Floats, gaps: Floats) -> tuple[Floats, Floats]:
+    """The best d with normals @ d = gaps, and the matrix that gives the cheapest way to close any other gaps."""
+    inverse, free = split_space(normals)
+    along = free.T @ hessian
+    solved = damped_cholesky(along @ free).solve(np.column_stack([score @ free, along @ inverse]))
+    closing = inverse - free @ solved[:, 1:]
+    return free @ solved[:, 0] + closing @ gaps, closing
+
+
+def binding_walls(hessian: Floats, step: Floats, normals: Floats, walls: Floats, room: Floats) -> Bools | None:
+    """Which of walls @ d <= room hold as equalities at the best d, given the best `step` that ignores them.
+
+    None if no d satisfies them. This is least-distance programming (Lawson & Hanson 1974, chapter 23).
+    """
+    from scipy.optimize import nnls
+
+    free = split_space(normals)[1]
+    excess = walls @ step - room
+    if not free.shape[1]:
+        return None
+    reduced = free.T @ hessian @ free
+    values, vectors = linalg.eigh(reduced)
+    values = np.maximum(np.abs(values), 1e-10 * np.abs(values).max() or 1.0)
+    movable = np.linalg.norm(walls @ free, axis=1) > 1e-10 * np.linalg.norm(walls, axis=1)
+    if (excess[~movable] > 1e-10 * (np.abs(walls) @ np.abs(step))[~movable]).any() or not movable.any():
+        return None
+    whitened = walls[movable] @ free @ vectors / np.sqrt(values)
+    lengths = np.linalg.norm(whitened, axis=1)
+    distances = excess[movable] / lengths
+    system = np.vstack([-whitened.T / lengths, distances / (distances.max() or 1.0)])
+    multipliers, residual = nnls(system, np.eye(len(system))[-1], maxiter=30 * max(system.shape))
+    if residual < 1e-9:
+        return None
+    binding = np.zeros(len(walls), dtype=bool)
+    binding[movable] = multipliers > 0
+    return binding

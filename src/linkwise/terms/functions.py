@@ -1,0 +1,123 @@
+"""The functions of a formula that treat each row by itself."""
+
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from linkwise import limits
+from linkwise.data.columns import Factor, level_order
+from linkwise.terms.maths import SMOOTH
+from linkwise.terms.operators import crossed, numbers, plain, truth
+from linkwise.terms.values import (
+    Columns,
+    Unsuitable,
+    Value,
+    as_factor,
+    as_tuple,
+    label_of,
+    level_lookup,
+    missing_rows,
+    relabelled,
+    whole_number,
+)
+
+
+def _elementwise(function: Callable[[Any], Any]) -> Callable[[Value], Value]:
+    return lambda x: plain(function(numbers(x)))
+
+
+def _log(x: Value, base: Value = None) -> Value:
+    return plain(np.log(numbers(x)) if base is None else np.log(numbers(x)) / np.log(numbers(base)))
+
+
+def _round(x: Value, digits: Value = 0.0) -> Value:
+    return plain(np.round(numbers(x), min(whole_number(digits, "digits", -300), 300)))
+
+
+def _extreme(choose: np.ufunc, first: Value, *others: Value) -> Value:
+    return plain(reduce(choose, map(numbers, others), numbers(first)))
+
+
+def _combine(*items: Value) -> Value:
+    return tuple(item for part in items for item in as_tuple(part))
+
+
+def _sequence(from_: Value, to: Value, by: Value = 1.0, length_out: Value = None) -> Value:
+    start, stop, step = (numbers(as_tuple(part)) for part in (from_, to, by))
+    count = np.floor(np.divide(stop - start, step) + 1e-10) + 1 if length_out is None else length_out
+    size = whole_number(count, "the length of the sequence")
+    limits.COEFFICIENTS.check(size, "seq")
+    return tuple((start + step * np.arange(size) if length_out is None else np.linspace(start, stop, size)).tolist())
+
+
+def _bind(*parts: Value) -> Value:
+    if not parts:
+        raise Unsuitable("it needs at least one column")
+    return Columns.numbered(np.column_stack(np.broadcast_arrays(*map(numbers, parts))))
+
+
+def _factor(x: Value, levels: Value = None, labels: Value = None) -> Value:
+    factor = as_factor(x)
+    if levels is not None:
+        wanted = list(dict.fromkeys(map(label_of, as_tuple(levels))))
+        lost = np.flatnonzero((level_lookup(factor.levels, wanted).take(factor.codes) < 0) & (factor.codes >= 0))
+        if lost.size:
+            raise Unsuitable(f"the value '{factor.levels[factor.codes[lost[0]]]}' is not among its levels. Add it")
+        factor = relabelled(factor, wanted)
+    if labels is None:
+        return Factor(factor.codes, factor.levels, "categorical")
+    names = tuple(map(label_of, as_tuple(labels)))
+    if levels is None or len(names) != len(factor.levels):
+        raise Unsuitable("labels= needs levels= of the same length")
+    return relabelled(Factor(factor.codes, names, "categorical"), tuple(dict.fromkeys(names)))
+
+
+def _if_else(test: Value, yes: Value, no: Value) -> Value:
+    condition = numbers(test)
+    if not any(isinstance(side, str) or (isinstance(side, Factor) and side.kind != "logical") for side in (yes, no)):
+        return plain(np.where(np.isnan(condition), np.nan, np.where(condition != 0, numbers(yes), numbers(no))))
+    sides = [
+        as_factor(side)
+        if isinstance(side, np.ndarray | Factor)
+        else Factor(np.array([-1 if missing_rows(side) else 0]), (label_of(side),), "text")
+        for side in (yes, no)
+    ]
+    levels = sorted({*sides[0].levels, *sides[1].levels}, key=level_order)
+    codes = np.where(condition != 0, *(relabelled(side, levels).codes for side in sides))
+    return Factor(np.where(np.isnan(condition), -1, codes), tuple(levels), "categorical")
+
+
+def _interaction(first: Value, *others: Value, sep: Value = ".") -> Value:
+    return crossed([as_factor(part) for part in (first, *others)], label_of(sep), first_fastest=True)
+
+
+def _date(x: Value) -> Value:
+    try:
+        return x if isinstance(x, np.ndarray) else float(np.datetime64(label_of(x), "D").astype(np.int64))
+    except ValueError:
+        raise Unsuitable('write the date as "2024-01-31"') from None
+
+
+FUNCTIONS: dict[str, Callable[..., Value]] = {
+    **{name: _elementwise(function) for name, (function, _) in SMOOTH.items()},
+    "I": lambda x: x,
+    "as.Date": _date,
+    "as.factor": _factor,
+    "c": _combine,
+    "cbind": _bind,
+    "ceiling": _elementwise(np.ceil),
+    "factor": _factor,
+    "floor": _elementwise(np.floor),
+    "ifelse": _if_else,
+    "interaction": _interaction,
+    "is.na": lambda x: truth(missing_rows(x), False),
+    "log": _log,
+    "pmax": partial(_extreme, np.maximum),
+    "pmin": partial(_extreme, np.minimum),
+    "round": _round,
+    "seq": _sequence,
+    "sign": _elementwise(np.sign),
+    "trunc": _elementwise(np.trunc),
+}

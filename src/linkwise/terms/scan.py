@@ -1,0 +1,104 @@
+"""Summaries of one variable over all of the data, built from small summaries of each partition."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from linkwise.arrays import Floats
+from linkwise.terms.operators import numbers
+from linkwise.terms.values import Unsuitable, Value, as_factor, merged_levels, used_levels
+
+Result = TypeVar("Result")
+_DIGIT_BITS = 16
+
+
+@dataclass(frozen=True)
+class Scan:
+    """`visit(task)` gives task(value, counts) for each partition. `counts` says how often each row counts."""
+
+    visit: Callable[[Callable[[Value, Floats | None], Any]], list[Any]]
+    in_memory: bool
+
+    def each(self, task: Callable[[Floats, Floats], Result]) -> list[Result]:
+        """The task's result for the finite numbers of each partition, and their counts."""
+        return self.visit(partial(_on_numbers, task))
+
+    def total(self, function: Callable[[Floats], Floats]) -> Floats:
+        return np.asarray(np.sum(self.each(lambda x, counts: function(x) @ counts), axis=0))
+
+    def count(self) -> float:
+        if not (count := float(self.total(np.ones_like))):
+            raise Unsuitable("its column has no values")
+        return count
+
+    def mean(self) -> float:
+        return float(self.total(lambda x: x)) / self.count()
+
+    def variance(self, centre: float | None = None) -> float:
+        middle = self.mean() if centre is None else centre
+        return float(self.total(lambda x: (x - middle) ** 2) / (self.count() - 1))
+
+    def range(self) -> tuple[float, float]:
+        self.count()
+        lows, highs = zip(*self.each(lambda x, _: (x.min(initial=np.inf), x.max(initial=-np.inf))), strict=True)
+        return float(min(lows)), float(max(highs))
+
+    def levels(self) -> tuple[str, ...]:
+        """The levels that occur."""
+        parts = self.visit(lambda value, _: ((factor := as_factor(value)).levels, used_levels(factor)))
+        used = {level for _, levels in parts for level in levels}
+        return tuple(level for level in merged_levels(levels for levels, _ in parts) if level in used)
+
+    def within(self, low: float, high: float) -> "Scan":
+        def restricted(task: Callable[[Value, Floats | None], Any]) -> list[Any]:
+            return self.each(lambda x, counts: task(x[inside := (x >= low) & (x <= high)], counts[inside]))
+
+        return Scan(restricted, self.in_memory)
+
+    def quantiles(self, probabilities: Floats) -> Floats:
+        """R's default, type 7."""
+        place = (self.count() - 1) * probabilities
+        below = np.floor(place + 1e-9)
+        low, high = np.split(self._order_statistics(np.concatenate([below, np.maximum(np.ceil(place), below)])), 2)
+        return np.asarray(low + (high - low) * (place - below))
+
+    def _order_statistics(self, ranks: Floats) -> Floats:
+        if self.in_memory:
+            ((x, counts),) = self.each(lambda x, counts: (x, counts))
+            order = np.argsort(x)
+            return np.asarray(x[order[np.minimum(np.searchsorted(np.cumsum(counts[order]), ranks, side="right"), len(x) - 1)]])
+        # Radix selection: each pass fixes sixteen more bits of every answer.
+        keys, ranks = np.zeros(len(ranks), dtype=np.uint64), np.minimum(ranks, self.count() - 1)
+        for shift in range(64 - _DIGIT_BITS, -1, -_DIGIT_BITS):
+            prefixes, which = np.unique(keys, return_inverse=True)
+            tallies = np.zeros((len(prefixes), 2**_DIGIT_BITS))
+            for partition in self.each(partial(_digit_counts, prefixes, shift)):
+                for tally, (digits, counts) in zip(tallies, partition, strict=True):
+                    tally[digits] += counts
+            running = np.cumsum(tallies, axis=1)[which]
+            digit = (running <= ranks[:, None]).sum(axis=1)
+            ranks = ranks - (running - tallies[which])[np.arange(len(digit)), digit]
+            keys |= digit.astype(np.uint64) << np.uint64(shift)
+        return np.where(keys >> np.uint64(63), keys ^ np.uint64(2**63), ~keys).view(np.float64)
+
+
+def _on_numbers(task: Callable[[Floats, Floats], Result], value: Value, counts: Floats | None) -> Result:
+    x = np.atleast_1d(numbers(value))
+    counts = np.ones(len(x)) if counts is None else np.broadcast_to(counts, x.shape)
+    counted = np.isfinite(x) & (counts > 0)
+    return task(x, counts) if counted.all() else task(x[counted], counts[counted])
+
+
+def _digit_counts(prefixes: Any, shift: int, x: Floats, counts: Floats) -> list[tuple[Any, Floats]]:
+    bits = np.ascontiguousarray(x + 0.0).view(np.uint64)
+    keys = np.where(bits >> np.uint64(63), ~bits, bits | np.uint64(2**63)) >> np.uint64(shift)
+    digits = keys & np.uint64(2**_DIGIT_BITS - 1)
+    found = []
+    for prefix in prefixes:
+        rows = (keys ^ digits) == prefix >> np.uint64(shift)
+        tally = np.bincount(digits[rows].astype(np.intp), counts[rows]).astype(float)
+        found.append((np.flatnonzero(tally), tally[tally != 0]))
+    return found

@@ -23,11 +23,14 @@ class Frame:
 
     is_native = False
     """Whether `source` is a table of `library`."""
+    is_text = False
+    """Whether `source` holds a file's cells, which only a whole column can give a meaning to."""
+    _rows_before, _partition = 0, ""
 
     def __init__(self, source: Any, headers: Iterable[object], n_rows: int, library: Library) -> None:
         positions: dict[str, int] = {}
         for position, header in enumerate(headers):
-            name = header if type(header) is str else _name(header)
+            name = header if type(header) is str else header_name(header)
             positions[name] = _REPEATED if name in positions else position
         self.source = source
         self.names = tuple(positions)
@@ -62,7 +65,19 @@ class Frame:
         return column / SECONDS_PER_DAY if kind == "date" else column * SECONDS_PER_DAY
 
     def describe_row(self, index: int) -> str:
-        return f"row {index + 1}"
+        return f"row {self._rows_before + index + 1}{self._partition}"
+
+    def numbered_from(self, rows_before: int, partition: str = "") -> "Frame":
+        """Makes messages name the rows by their places in larger data."""
+        self._rows_before, self._partition = rows_before, partition
+        return self
+
+    def thinned(self, name: str, stride: int) -> Column:
+        """Some of a column's values, without converting the rest."""
+        values = self._stored(self.position(name), name)
+        if name in self._converted or self.is_text or isinstance(values, Typed | Factor) or _length(values) < self.n_rows:
+            return spread(self._typed(name), np.arange(0, self.n_rows, stride)).column
+        return convert(values[::stride], name).column
 
     def position(self, name: str) -> int:
         position = self._positions.get(name)
@@ -85,8 +100,11 @@ class Frame:
             typed = self._converted[name] = self._read(self.position(name), name)
         return typed
 
+    def _stored(self, position: int, name: str) -> Any:
+        return self.source[position]
+
     def _read(self, position: int, name: str) -> Typed:
-        typed = convert(self.source[position], name)
+        typed = convert(self._stored(position, name), name)
         is_short = _length(typed.column) != self.n_rows
         return spread(typed, np.zeros(self.n_rows, dtype=np.intp)) if is_short else typed
 
@@ -94,17 +112,20 @@ class Frame:
 class _PandasFrame(Frame):
     is_native = True
 
-    def _read(self, position: int, name: str) -> Typed:
+    def _stored(self, position: int, name: str) -> Any:
         # Building a Series costs more than all the rest of a column's conversion, so skip it where pandas lets us.
         stored_array = getattr(self.source, "_get_column_array", None)
-        return from_pandas(stored_array(position) if stored_array else self.source.iloc[:, position].array, name)
+        return stored_array(position) if stored_array else self.source.iloc[:, position].array
+
+    def _read(self, position: int, name: str) -> Typed:
+        return from_pandas(self._stored(position, name), name)
 
 
 class _ColumnarFrame(Frame):
     is_native = True
 
-    def _read(self, position: int, name: str) -> Typed:
-        return convert(self.source[name], name)
+    def _stored(self, position: int, name: str) -> Any:
+        return self.source[name]
 
 
 def as_frame(data: Any) -> Frame:
@@ -157,7 +178,7 @@ def _from_other_library(data: Any) -> Frame:
     raise DataError(f"Data of type {type(data).__name__} cannot be used. {remedy}.")
 
 
-def _name(header: object) -> str:
+def header_name(header: object) -> str:
     return "_".join(filter(None, map(str, header))) if isinstance(header, tuple) else str(header)
 
 

@@ -3,7 +3,8 @@
 import datetime
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
@@ -12,6 +13,8 @@ from linkwise.data.columns import Factor
 from linkwise.errors import DataError
 
 DescribeRow: TypeAlias = Callable[[int], str]
+Tally: TypeAlias = dict[str, tuple[int, str]]
+"""How often each label occurs and where it first does, in the order of those places."""
 
 NUMBER = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|[iI]nf(?:inity)?)"
 MISSING_WORDS = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "."})
@@ -49,6 +52,33 @@ def check_text_levels(name: str, factor: Factor, describe_row: DescribeRow) -> N
         raise DataError(f"Column '{name}' {problem}, or write factor({term}) to take the labels as they are.")
 
 
+def tally_labels(factor: Factor, describe_row: DescribeRow) -> Tally:
+    """All that `check_tallies` needs of one partition's text."""
+    first = np.full(len(factor.levels) + 1, -1)
+    first[factor.codes[::-1]] = np.arange(len(factor.codes))[::-1]
+    counts = level_counts(factor)
+    used = [code for code in np.argsort(first[:-1]).tolist() if counts[code]]
+    return {factor.levels[code]: (counts[code], describe_row(int(first[code]))) for code in used}
+
+
+def check_tallies(name: str, tallies: Iterable[Tally]) -> None:
+    """`check_text_levels` for all partitions together, since one alone can hide a fault or feign one."""
+    whole: Tally = {}
+    for tally in tallies:
+        for label, (count, place) in tally.items():
+            before, place = whole.get(label, (0, place))
+            whole[label] = before + count, place
+    counts, places = [count for count, _ in whole.values()], [place for _, place in whole.values()]
+    check_text_levels(name, _Counted(np.arange(len(whole)), tuple(whole), "text", counts), places.__getitem__)
+
+
+@dataclass(frozen=True)
+class _Counted(Factor):
+    """One row for each label, which stands for `counts` of them."""
+
+    counts: list[int]
+
+
 def explain_not_numeric(name: str, factor: Factor, describe_row: DescribeRow) -> str:
     """A sentence that names the first value of the column that is not a number."""
     words = [code for code, level in enumerate(factor.levels) if not _PLAIN_NUMBER.fullmatch(level)]
@@ -60,6 +90,12 @@ def explain_not_numeric(name: str, factor: Factor, describe_row: DescribeRow) ->
     return f"Column '{name}' holds numbers stored as {stored}: convert it to a numeric type."
 
 
+def looks_like_quantities(levels: Sequence[str]) -> bool:
+    """Whether these are numbers or dates, to judge by a few of them."""
+    few = levels[:: len(levels) // 20 + 1]
+    return 2 * sum(bool(_WRITTEN_NUMBER.fullmatch(level) or DATE_LIKE.fullmatch(level)) for level in few) > len(few)
+
+
 def _first(factor: Factor, codes: list[int], describe_row: DescribeRow) -> str:
     """The first value that has one of these codes, with its row. Empty if no row has one."""
     rows = np.flatnonzero(np.isin(factor.codes, codes))
@@ -67,6 +103,8 @@ def _first(factor: Factor, codes: list[int], describe_row: DescribeRow) -> str:
 
 
 def level_counts(factor: Factor) -> list[int]:
+    if isinstance(factor, _Counted):
+        return factor.counts
     counts: list[int] = np.bincount(factor.codes[factor.codes >= 0], minlength=len(factor.levels)).tolist()
     return counts
 

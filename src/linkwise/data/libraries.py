@@ -25,7 +25,7 @@ def library_of(value: object) -> str:
     """The top-level package of a value's class, or of the frame library's class that it extends."""
     for ancestor in type(value).__mro__:
         package = ancestor.__module__.partition(".")[0]
-        if package in ("pandas", "polars", "pyarrow"):
+        if package in ("pandas", "polars", "pyarrow", "dask"):
             return package
     return ""
 
@@ -71,7 +71,9 @@ def from_pandas(array: Any, label: str) -> Typed:
     elif dtype.name == "category":
         return categorical(array.codes, pandas_list(dtype.categories.array))
     elif dtype.name in ("str", "string") and len(array) <= _FEW_ROWS:
-        return from_objects(pandas_list(array), label)
+        # Text stays text when every value is missing, as in one partition of many.
+        typed = from_objects(pandas_list(array), label)
+        return typed if typed.kind == "factor" else labelled(np.full(len(array), -1), [], "text")
     elif hasattr(dtype, "pyarrow_dtype"):
         return from_arrow(array.__arrow_array__(), label)
     elif dtype.kind in "fiu":

@@ -24,6 +24,8 @@ _SUMMARY = re.compile(r"(?:sum|all|overall|mean|average|avg|total\b.*):?", re.IG
 class Sheet(Frame):
     """The cells under a header. `places` numbers the rows as the user sees them, in a `unit` of lines or rows."""
 
+    is_text = True
+
     def __init__(
         self, cells: pl.DataFrame, header: Sequence[str], places: Ints, unit: str, file: str, style: NumberStyle
     ) -> None:

@@ -1,34 +1,44 @@
 """What a fitter reads: one frame in memory, or many partitions that are never all there at once."""
 
 import copy
+import os
 import sys
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, TypeAlias
 
-from linkwise.data.frame import Frame, Library, as_frame
+from linkwise.data.frame import Frame, as_frame
 from linkwise.data.libraries import library_of
-from linkwise.data.stores import Item, Result, Store
+from linkwise.data.partitions import Partitions
 
-
-class Partitions(ABC):
-    names: tuple[str, ...]
-    library: Library
-
-    @abstractmethod
-    def map(self, task: Callable[[Frame], Result], columns: Sequence[str]) -> list[Result]:
-        """The task's result for a frame of each partition's `columns`, in order."""
-
-    @abstractmethod
-    def keep(self, build: Callable[[Frame], list[Item]], columns: Sequence[str]) -> Store[Item]:
-        """A store of the items that `build` makes from each partition."""
-
+__all__ = ["Partitions", "Source", "as_source", "lazy_source"]
 
 Source: TypeAlias = Frame | Partitions
 
 
 def as_source(data: Any) -> Source:
-    return data if isinstance(data, Partitions) else as_frame(_snapshot(data))
+    if isinstance(data, str | os.PathLike):
+        from linkwise.data.files import parquet_files
+        from linkwise.data.streams import Stream
+
+        data = Stream.of_files(files) if (files := parquet_files(data)) else data
+    lazy = lazy_source(data)
+    return as_frame(_snapshot(data)) if lazy is None else lazy.narrowed(lazy.names)
+
+
+def lazy_source(data: Any) -> Partitions | None:
+    """The partitions of a polars LazyFrame or a Dask DataFrame."""
+    if isinstance(data, Partitions):
+        return data
+    library = library_of(data)
+    if library == "polars" and hasattr(type(data), "collect_schema") and not hasattr(type(data), "height"):
+        from linkwise.data.streams import Stream
+
+        return Stream(data)
+    if library == "dask" and hasattr(type(data), "merge"):
+        from linkwise.data.clusters import DaskPartitions
+
+        return DaskPartitions(data)
+    return None
 
 
 def _snapshot(data: Any) -> Any:

@@ -46,6 +46,10 @@ class MemoryStore(Store[Item]):
         return self._items
 
 
+def changed_items(change: Callable[[Item], Item], build: Callable[[Any], list[Item]], frame: Any) -> list[Item]:
+    return list(map(change, build(frame)))
+
+
 def add(first: Any, second: Any) -> Any:
     if isinstance(first, tuple):
         return tuple(map(add, first, second))

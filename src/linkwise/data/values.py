@@ -53,7 +53,8 @@ def labelled(codes: Ints, labels: Sequence[str | None], kind: Literal["text", "c
 
 
 def categorical(codes: Ints, categories: Sequence[object]) -> Typed:
-    return labelled(codes, [None if _is_missing(value) else _label(value) for value in categories], "categorical")
+    labels = [value if type(value) is str else None if _is_missing(value) else _label(value) for value in categories]
+    return labelled(codes, labels, "categorical")
 
 
 def from_numpy(array: NDArray[Any], label: str) -> Typed:

@@ -61,7 +61,7 @@ def _bind(*parts: Value) -> Value:
 def _factor(x: Value, levels: Value = None, labels: Value = None) -> Value:
     factor = as_factor(x)
     if levels is not None:
-        wanted = list(dict.fromkeys(map(label_of, as_tuple(levels))))
+        wanted = tuple(dict.fromkeys(map(label_of, as_tuple(levels))))
         lost = np.flatnonzero((level_lookup(factor.levels, wanted).take(factor.codes) < 0) & (factor.codes >= 0))
         if lost.size:
             raise Unsuitable(f"the value '{factor.levels[factor.codes[lost[0]]]}' is not among its levels. Add it")
@@ -84,9 +84,9 @@ def _if_else(test: Value, yes: Value, no: Value) -> Value:
         else Factor(np.array([-1 if missing_rows(side) else 0]), (label_of(side),), "text")
         for side in (yes, no)
     ]
-    levels = sorted({*sides[0].levels, *sides[1].levels}, key=level_order)
+    levels = tuple(sorted({*sides[0].levels, *sides[1].levels}, key=level_order))
     codes = np.where(condition != 0, *(relabelled(side, levels).codes for side in sides))
-    return Factor(np.where(np.isnan(condition), -1, codes), tuple(levels), "categorical")
+    return Factor(np.where(np.isnan(condition), -1, codes), levels, "categorical")
 
 
 def _interaction(first: Value, *others: Value, sep: Value = ".") -> Value:

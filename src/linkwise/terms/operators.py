@@ -6,7 +6,7 @@ import numpy as np
 
 from linkwise import limits
 from linkwise.data.columns import Factor, level_order
-from linkwise.terms.values import Columns, Unsuitable, Value, as_tuple, label_of, logical, missing_rows, whole_number
+from linkwise.terms.values import Columns, CrossedLevels, Unsuitable, Value, as_tuple, label_of, logical, missing_rows, whole_number
 
 ARITHMETIC = {
     "+": np.add,
@@ -106,8 +106,11 @@ def crossed(factors: list[Factor], separator: str, first_fastest: bool) -> Facto
         cells = np.where(absent, -1, cells * len(factor.levels) + factor.codes)
         _, first_rows, cells = np.unique(cells, return_index=True, return_inverse=True)
     skipped = int(absent.any())
-    parts = [[factor.levels[code] for code in factor.codes[first_rows[skipped:]].tolist()] for factor in factors]
-    return Factor(cells - skipped, tuple(map(separator.join, zip(*parts, strict=True))), "categorical")
+    parts = [[factor.levels[code] for code in factor.codes[first_rows[skipped:]].tolist()] for factor in ordered]
+    labelled = {separator.join(cell[::-1] if first_fastest else cell): cell for cell in zip(*parts, strict=True)}
+    if len(labelled) < len(parts[0]):
+        raise Unsuitable(f"two combinations of levels get the same name when joined by '{separator}'. Rename a level")
+    return Factor(cells - skipped, CrossedLevels.of(labelled, [factor.levels for factor in ordered]), "categorical")
 
 
 def _comparable(operator: str, left: Value, right: Value) -> tuple[Any, Any]:

@@ -1,8 +1,8 @@
 """Summaries of one variable over all of the data, built from small summaries of each partition."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -19,47 +19,54 @@ _DIGIT_BITS = 16
 class Scan:
     """`visit(task)` gives task(value, counts) for each partition. `counts` says how often each row counts."""
 
-    visit: Callable[[Callable[[Value, Floats | None], Any]], list[Any]]
+    visit: Callable[[Callable[[Value, Floats | None], Any]], Iterable[Any]]
     in_memory: bool
 
-    def each(self, task: Callable[[Floats, Floats], Result]) -> list[Result]:
+    def each(self, task: Callable[[Floats, Floats], Result]) -> Iterable[Result]:
         """The task's result for the finite numbers of each partition, and their counts."""
         return self.visit(partial(_on_numbers, task))
 
     def total(self, function: Callable[[Floats], Floats]) -> Floats:
-        return np.asarray(np.sum(self.each(lambda x, counts: function(x) @ counts), axis=0))
+        return np.asarray(sum(self.each(lambda x, counts: function(x) @ counts)))
 
     def count(self) -> float:
-        if not (count := float(self.total(np.ones_like))):
-            raise Unsuitable("its column has no values")
-        return count
+        return self._summary[0]
 
     def mean(self) -> float:
-        return float(self.total(lambda x: x)) / self.count()
+        return self._summary[1] / self.count()
+
+    @cached_property
+    def _summary(self) -> tuple[float, float, float, float]:
+        """The count, sum, least and greatest value, from one pass."""
+        parts = self.each(lambda x, counts: (counts.sum(), x @ counts, x.min(initial=np.inf), x.max(initial=-np.inf)))
+        counts, sums, lows, highs = np.reshape(list(parts), (-1, 4)).T
+        if not counts.sum():
+            raise Unsuitable("its column has no values")
+        return float(counts.sum()), float(sums.sum()), float(lows.min()), float(highs.max())
 
     def variance(self, centre: float | None = None) -> float:
         middle = self.mean() if centre is None else centre
         return float(self.total(lambda x: (x - middle) ** 2) / (self.count() - 1))
 
     def range(self) -> tuple[float, float]:
-        self.count()
-        lows, highs = zip(*self.each(lambda x, _: (x.min(initial=np.inf), x.max(initial=-np.inf))), strict=True)
-        return float(min(lows)), float(max(highs))
+        return self._summary[2:]
 
     def levels(self) -> tuple[str, ...]:
         """The levels that occur."""
-        parts = self.visit(lambda value, _: ((factor := as_factor(value)).levels, used_levels(factor)))
+        parts = list(self.visit(lambda value, _: ((factor := as_factor(value)).levels, used_levels(factor))))
         used = {level for _, levels in parts for level in levels}
         return tuple(level for level in merged_levels(levels for levels, _ in parts) if level in used)
 
     def within(self, low: float, high: float) -> "Scan":
-        def restricted(task: Callable[[Value, Floats | None], Any]) -> list[Any]:
+        def restricted(task: Callable[[Value, Floats | None], Any]) -> Iterable[Any]:
             return self.each(lambda x, counts: task(x[inside := (x >= low) & (x <= high)], counts[inside]))
 
         return Scan(restricted, self.in_memory)
 
     def quantiles(self, probabilities: Floats) -> Floats:
         """R's default, type 7."""
+        if not probabilities.size:
+            return probabilities
         place = (self.count() - 1) * probabilities
         below = np.floor(place + 1e-9)
         low, high = np.split(self._order_statistics(np.concatenate([below, np.maximum(np.ceil(place), below)])), 2)
@@ -68,6 +75,8 @@ class Scan:
     def _order_statistics(self, ranks: Floats) -> Floats:
         if self.in_memory:
             ((x, counts),) = self.each(lambda x, counts: (x, counts))
+            if (counts == 1).all():
+                return np.asarray(np.sort(x)[np.minimum(ranks, len(x) - 1).astype(np.intp)])
             order = np.argsort(x)
             return np.asarray(x[order[np.minimum(np.searchsorted(np.cumsum(counts[order]), ranks, side="right"), len(x) - 1)]])
         # Radix selection: each pass fixes sixteen more bits of every answer.

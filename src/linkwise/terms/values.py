@@ -25,6 +25,23 @@ class Columns:
         return matrix[:, 0] if count == 1 else Columns(matrix, tuple(str(at + 1) for at in range(count)))
 
 
+class NumberLevels(tuple[str, ...]):
+    """Levels that spell numbers, and so sort by value."""
+
+
+class CrossedLevels(tuple[str, ...]):
+    """Levels that join those of several factors, which are in `orders`, the slowest first. `cells` has each one's parts."""
+
+    orders: list[tuple[str, ...]]
+    cells: list[tuple[str, ...]]
+
+    @staticmethod
+    def of(cells: dict[str, tuple[str, ...]], orders: list[tuple[str, ...]]) -> "CrossedLevels":
+        levels = CrossedLevels(cells)
+        levels.orders, levels.cells = orders, list(cells.values())
+        return levels
+
+
 Value: TypeAlias = Floats | Factor | Columns | float | str | bool | tuple[Any, ...] | None
 """A column, or a constant. A tuple is R's c(...)."""
 
@@ -84,8 +101,8 @@ def as_factor(value: Value) -> Factor:
         # Long identifiers are exact, so they get all their digits. Other numbers differ only by rounding.
         pairs = zip(distinct.tolist(), labels, strict=True)
         labels = [str(int(number)) if number.is_integer() and abs(number) >= 1e15 else label for number, label in pairs]
-        return relabelled(Factor(codes, tuple(labels), "categorical"), tuple(dict.fromkeys(labels)))
-    return Factor(codes, tuple(labels), "categorical")
+        return relabelled(Factor(codes, tuple(labels), "categorical"), NumberLevels(dict.fromkeys(labels)))
+    return Factor(codes, NumberLevels(labels), "categorical")
 
 
 def _distinct(numbers: Floats) -> tuple[Floats, Ints]:
@@ -102,9 +119,9 @@ def _distinct(numbers: Floats) -> tuple[Floats, Ints]:
     return distinct[known], np.where(known[codes], codes, -1)
 
 
-def relabelled(factor: Factor, levels: Sequence[str]) -> Factor:
+def relabelled(factor: Factor, levels: tuple[str, ...]) -> Factor:
     """The factor with these levels. Any other label becomes missing."""
-    return Factor(level_lookup(factor.levels, levels).take(factor.codes), tuple(levels), "categorical")
+    return Factor(level_lookup(factor.levels, levels).take(factor.codes), levels, "categorical")
 
 
 def level_lookup(labels: Sequence[str], levels: Sequence[str]) -> Ints:
@@ -120,18 +137,19 @@ def used_levels(factor: Factor, rows: Ints | None = None) -> tuple[str, ...]:
 
 
 def merged_levels(parts: Iterable[tuple[str, ...]]) -> tuple[str, ...]:
-    """One order for the levels of all partitions: sorted if each partition's are, else as they first appear."""
+    """The levels of all partitions, in the order that they would have in one table."""
     orders = list(dict.fromkeys(parts))
     if len(orders) == 1:
         return orders[0]
+    if crossed := [order for order in orders if isinstance(order, CrossedLevels)]:
+        margins = [merged_levels(margin) for margin in zip(*(order.orders for order in crossed), strict=True)]
+        places = [{level: at for at, level in enumerate(margin)} for margin in margins]
+        cells = [item for order in crossed for item in zip(order, order.cells, strict=True)]
+        cells.sort(key=lambda item: [place[level] for place, level in zip(places, item[1], strict=True)])
+        return CrossedLevels.of(dict(cells), margins)
     union = tuple(dict.fromkeys(level for order in orders for level in order))
-    if union in orders:
-        return union
-    keys: tuple[Any, ...] = (float, level_order)
-    for key in keys:
-        try:
-            if all(list(order) == sorted(order, key=key) for order in orders):
-                return tuple(sorted(union, key=key))
-        except ValueError:
-            continue
+    if all(isinstance(order, NumberLevels) for order in orders if order):
+        return NumberLevels(sorted(union, key=float))
+    if all(list(order) == sorted(order, key=level_order) for order in orders):
+        return tuple(sorted(union, key=level_order))
     return union

@@ -1,0 +1,157 @@
+"""Dask DataFrames. Workers build and keep their own items, and only the results of tasks come back."""
+
+import io
+import pickle
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial, reduce
+from typing import Any, NoReturn
+
+import cloudpickle
+import dask
+
+from linkwise.arrays import quiet
+from linkwise.data.frame import Frame, as_frame, header_name
+from linkwise.data.partitions import KEPT_BYTES, Partitions
+from linkwise.data.stores import Item, Result, Store, add, changed_items, not_in_memory
+from linkwise.linalg.threads import single_threaded_blas
+
+_FAN_IN = 8
+
+
+class DaskPartitions(Partitions):
+    library = "pandas"
+
+    def __init__(self, table: Any) -> None:
+        self._table = table.copy()
+        self.names = tuple(map(header_name, table.columns))
+
+    def blank(self, columns: Sequence[str]) -> Frame:
+        return as_frame(self._selected(columns)._meta_nonempty)
+
+    def map(self, task: Callable[[Frame], Result], columns: Sequence[str]) -> list[Result]:
+        return _joined(dask.compute(*self.blocks(lambda frame: [task(frame)], columns)))
+
+    def keep(self, build: Callable[[Frame], list[Item]], columns: Sequence[str]) -> Store[Item]:
+        return _DaskStore(self, columns, build)
+
+    def lazy_table(self, function: Callable[[Any], Any]) -> Any:
+        shipped = _Shipped(function)
+        columns = shipped(self._table.head(1, npartitions=1)).iloc[:0]
+        return self._table.map_partitions(shipped, meta=columns)
+
+    def blocks(self, build: Callable[[Frame], list[Item]], columns: Sequence[str]) -> list[Any]:
+        """A delayed list of items for each partition."""
+        return _delayed(partial(_from_partition, build), self._selected(columns).to_delayed(), numbered=True)
+
+    def _selected(self, columns: Sequence[str]) -> Any:
+        wanted = set(columns or self.names[:1])
+        return self._table[[header for header in self._table.columns if header_name(header) in wanted]]
+
+
+class _DaskStore(Store[Item]):
+    """A cluster keeps the items, and rebuilds those of a worker that dies. Without one, only small items are kept."""
+
+    def __init__(self, source: DaskPartitions, columns: Sequence[str], build: Callable[[Frame], list[Item]]) -> None:
+        self._source, self._columns, self._build = source, columns, build
+        self._client: Any = None
+        self._blocks: list[Any] | None = None
+        self._is_weighed = False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _DaskStore, (self._source, self._columns, self._build)
+
+    def map(self, task: Callable[[Item], Result]) -> Iterator[Result]:
+        return iter(_joined(self._compute(_delayed(partial(_each, task), self._current()))))
+
+    def total(self, task: Callable[[Item], Result]) -> Result:
+        sums = _delayed(lambda items: _sum([_each(task, items)]), self._current())
+        while len(sums) > 1:
+            sums = [dask.delayed(_sum)(sums[start : start + _FAN_IN]) for start in range(0, len(sums), _FAN_IN)]
+        total: Result = self._compute(sums)[0][0]
+        return total
+
+    def transformed(self, change: Callable[[Item], Item]) -> Store[Item]:
+        store = _DaskStore(self._source, self._columns, partial(changed_items, change, self._build))
+        store._hold(_delayed(partial(_each, change), self._current()))
+        return store
+
+    def _current(self) -> list[Any]:
+        # A fit may outlive the client that made it.
+        if self._blocks is None or self._client is not _client():
+            return self._hold(self._source.blocks(self._build, self._columns))
+        return self._blocks
+
+    def _hold(self, blocks: list[Any]) -> list[Any]:
+        self._client = client = _client()
+        self._is_weighed = client is not None
+        self._blocks = blocks = blocks if client is None else client.persist(blocks)
+        return blocks
+
+    def _compute(self, results: list[Any]) -> Any:
+        if self._is_weighed:
+            return dask.compute(*results)
+        blocks = self._current()
+        sizes = _delayed(lambda items: len(pickle.dumps(items, pickle.HIGHEST_PROTOCOL)), blocks)
+        values, sizes = dask.compute(results, sizes)
+        self._is_weighed = True
+        if sum(sizes) <= KEPT_BYTES:
+            self._blocks = list(dask.persist(*blocks))
+        return values
+
+
+def _client() -> Any:
+    """The distributed client that Dask would use, if any."""
+    client = getattr(dask.base.get_scheduler(), "__self__", None)
+    return client if hasattr(client, "scheduler_info") else None
+
+
+def _delayed(function: Callable[..., Any], parts: Sequence[Any], *, numbered: bool = False) -> list[Any]:
+    call = dask.delayed(_Shipped(function), name="linkwise", pure=False)
+    return [call(part, number) if numbered else call(part) for number, part in enumerate(parts)]
+
+
+def _from_partition(build: Callable[[Frame], list[Item]], table: Any, number: int) -> list[Item]:
+    return build(as_frame(table).numbered_from(0, f" of partition {number}")) if len(table) else []
+
+
+def _each(task: Callable[[Item], Result], items: list[Item]) -> list[Result]:
+    return list(map(task, items))
+
+
+def _joined(lists: Sequence[list[Result]]) -> list[Result]:
+    return [value for values in lists for value in values]
+
+
+def _sum(lists: Sequence[list[Result]]) -> list[Result]:
+    """The sum of all their values, in a list that is empty if there are none."""
+    values = _joined(lists)
+    return [reduce(add, values)] if values else []
+
+
+class _Shipped:
+    """A function on its way to workers, without any distributed data that it happens to refer to."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        buffer = io.BytesIO()
+        _Packer(buffer).dump(function)
+        self.packed = buffer.getvalue()
+
+    @quiet
+    def __call__(self, *arguments: Any) -> Any:
+        with single_threaded_blas():
+            return pickle.loads(self.packed)(*arguments)
+
+
+class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: Any) -> Any:
+        is_distributed = isinstance(value, DaskPartitions | _DaskStore)
+        return (_Elsewhere, ()) if is_distributed else super().reducer_override(value)
+
+
+class _Elsewhere:
+    """Stands on a worker for data that only the client can reach."""
+
+    def _refuse(self, *arguments: Any) -> NoReturn:
+        raise not_in_memory("This method, with a Dask DataFrame as new data,")
+
+    map = total = transformed = items = keep = _refuse

@@ -1,0 +1,36 @@
+"""Data that are never all in memory at once, and so are seen one partition at a time."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from linkwise.data.frame import Frame, Library
+from linkwise.data.stores import Item, Result, Store
+
+KEPT_BYTES = 2**27
+"""Items that take less than this are kept in this machine's memory. Others are built again for each pass."""
+
+
+class Partitions(ABC):
+    names: tuple[str, ...]
+    library: Library
+
+    @abstractmethod
+    def map(self, task: Callable[[Frame], Result], columns: Sequence[str]) -> Iterable[Result]:
+        """The task's result for a frame of each partition's `columns`, in order. Empty partitions are left out."""
+
+    @abstractmethod
+    def keep(self, build: Callable[[Frame], list[Item]], columns: Sequence[str]) -> Store[Item]:
+        """A store of the items that `build` makes from each partition."""
+
+    @abstractmethod
+    def blank(self, columns: Sequence[str]) -> Frame:
+        """The columns with no rows, which shows their kinds."""
+
+    @abstractmethod
+    def lazy_table(self, function: Callable[[Any], Any]) -> Any:
+        """A lazy table in the data's own library. `function` gives its rows for a table of each partition's rows."""
+
+    def narrowed(self, columns: Sequence[str]) -> "Frame | Partitions":
+        """These columns in memory, if that is better."""
+        return self

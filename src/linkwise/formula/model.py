@@ -1,11 +1,12 @@
 """Expands a model formula into its terms (Wilkinson & Rogers 1973; Chambers & Hastie 1992, chapter 2)."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import TypeAlias
 
 from linkwise import limits
+from linkwise.errors import suggestion
 from linkwise.formula.parser import parse
 from linkwise.formula.tree import Call, Chain, Constant, Group, Name, Node, Unary
 
@@ -28,6 +29,8 @@ class Formula:
     smooths: tuple[Call, ...] = ()
     bars: tuple[Chain, ...] = ()
     """Each (effects | group) or (effects || group), without its parentheses."""
+    removed: tuple[Name, ...] = ()
+    """The names that follow a minus sign."""
 
     @cached_property
     def variables(self) -> tuple[Node, ...]:
@@ -38,10 +41,15 @@ def term_label(term: Term) -> str:
     return ":".join(node.label for node in term)
 
 
-def read_formula(text: str, columns: Sequence[str] = (), *, one_sided: bool = False) -> Formula:
-    """`columns` are what '.' may stand for."""
+def read_formula(text: str, columns: Sequence[str] = (), *, taken: Container[str] = (), one_sided: bool = False) -> Formula:
+    """'.' stands for the `columns` that are neither in the response nor `taken`."""
     tree = parse(text)
-    return _read(tree, tuple(columns) if _has_dot(tree) else (), one_sided)
+    formula = _read(tree, tuple(name for name in columns if name not in taken) if _has_dot(tree) else (), one_sided)
+    for name in formula.removed if columns else ():
+        # A slip here would quietly leave the column in the model.
+        if name.name not in columns:
+            raise name.error(f"The data have no column '{name.name}'. {suggestion(name.name, columns)}")
+    return formula
 
 
 @lru_cache(maxsize=256)
@@ -83,7 +91,7 @@ def expand(right: Node, response: Node | None = None, columns: Sequence[str] = (
             offsets.append(special.children[0])
         else:
             raise special.error("offset() takes one expression, such as offset(log(years)).")
-    return Formula(right.source, response, algebra.intercept, tuple(terms), tuple(offsets), tuple(smooths), tuple(bars))
+    return Formula(right.source, response, algebra.intercept, tuple(terms), tuple(offsets), tuple(smooths), tuple(bars), tuple(algebra.subtracted))
 
 
 def _calls(node: Node, functions: Iterable[str]) -> bool:
@@ -106,6 +114,7 @@ class _Algebra:
         self.dot = dot
         self.nodes: dict[str, Node] = {}
         self.masks: dict[str, int] = {}
+        self.subtracted: list[Name] = []
         self.intercept = True
         self.products = 0
 
@@ -138,6 +147,9 @@ class _Algebra:
             case Chain(operators=("^", *_)):
                 return self.power(node, adding)
             case Chain() if set(node.operators) <= {"+", "-", "*", "/", ":", "%in%"}:
+                numbers = [part for part in node.operands if isinstance(part, Constant)]
+                if numbers and node.operators[0] not in ("+", "-"):
+                    raise numbers[0].error(f"'{node.operators[0]}' joins terms here, not numbers. Put arithmetic inside I().")
                 terms = self.terms(node.operands[0], adding)
                 for operator, operand in node.rest:
                     terms = self.combine(terms, operator, operand, adding)
@@ -148,6 +160,7 @@ class _Algebra:
     def removed(self, node: Node, adding: bool) -> _Terms:
         if _calls(node, {"offset"}):
             raise node.error("An offset cannot be subtracted. Put the sign inside it: + offset(-x).")
+        self.subtracted += (name for name in node.names if name.name not in (".", "pi", "T", "F"))
         return self.terms(node, not adding)
 
     def combine(self, left: _Terms, operator: str, operand: Node, adding: bool) -> _Terms:
@@ -155,8 +168,6 @@ class _Algebra:
             for term in self.removed(operand, adding):
                 left.pop(term, None)
             return left
-        if operator != "+" and isinstance(operand, Constant):
-            raise operand.error(f"'{operator}' joins terms here, not numbers. Put arithmetic inside I().")
         right = self.terms(operand, adding)
         if operator == "+":
             left.update(right)

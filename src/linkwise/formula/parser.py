@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from linkwise import limits
 from linkwise.errors import FormulaError
-from linkwise.formula.tree import Call, Chain, Constant, Group, Name, Node, Unary, error_at
+from linkwise.formula.tree import Call, Chain, Constant, Group, Name, Node, Rewritten, Unary, error_at
 
 _TOKEN = re.compile(
     r"""(?P<space>\s+)
@@ -21,6 +21,13 @@ _TOKEN = re.compile(
 # R's order, from the loosest binding.
 _LEVELS = ("=", "~", "| ||", "& &&", "!", "< > <= >= == !=", "+ -", "* /", "%in% %% %/%", ":", "sign", "^")
 _PRECEDENCE = {operator: level for level, operators in enumerate(_LEVELS) for operator in operators.split()}
+_FOREIGN = {
+    "$": "Name the column alone, without its table.",
+    **dict.fromkeys("[]", "Name the column alone. Write a list of values as c(1, 2)."),
+    **dict.fromkeys("{}", "Put arithmetic inside I()."),
+    **dict.fromkeys("\u2018\u2019\u201c\u201d", "Use straight quotation marks."),
+    **dict.fromkeys("\u2013\u2212", "Use a plain minus sign."),
+}
 _LITERALS: dict[str, float | bool | None] = {
     "TRUE": True,
     "FALSE": False,
@@ -64,12 +71,25 @@ def _tokens(source: str) -> list[_Token]:
     while position < len(source):
         if (match := _TOKEN.match(source, position)) is None:
             character = source[position]
+            if character in _FOREIGN:
+                raise error_at(source, position, f"The character {character!r} has no meaning here. {_FOREIGN[character]}")
             problem = "is never closed" if character in "`'\"" else "has no meaning here. Put an odd name in backticks"
             raise error_at(source, position, f"The character {character!r} {problem}.")
         if match.lastgroup != "space":
             tokens.append(_Token(match.lastgroup or "", "^" if match.group() == "**" else match.group(), position))
         position = match.end()
     return [*tokens, _Token("end", "", len(source))]
+
+
+def _in_standard_form(call: Call) -> Call:
+    """Drops a package's name. A transform learns from its first argument, so poly(x, z, degree = 2) binds its columns."""
+    function, arguments, keywords = call.function.rpartition("::")[2], call.arguments, call.keywords
+    if function == "polym" or (function == "poly" and "degree" in call.named and call.positional[1:]):
+        bound = Call(call.source, call.position, "cbind", call.positional, (None,) * len(call.positional))
+        function, arguments, keywords = "polym", (bound, *call.named.values()), (None, *call.named)
+    elif function == call.function:
+        return call
+    return Rewritten(call.source, call.position, function, arguments, keywords, call.label)
 
 
 class _Parser:
@@ -101,6 +121,7 @@ class _Parser:
                 # '^' groups from the right, and its exponent may have a sign.
                 operands.append(self.expression(level if operators[-1] == "^" else level + 1, depth + 1))
             left = Chain(self.source, left.position, tuple(operands), tuple(operators))
+            limits.NESTING.check(left.depth)
         return left
 
     def operand(self, depth: int) -> Node:
@@ -116,7 +137,7 @@ class _Parser:
         if kind == "quoted":
             return Name(self.source, position, text[1:-1])
         if kind == "name" and self.token.text == "(":
-            return self.call(text.rpartition("::")[2], position, depth)
+            return _in_standard_form(self.call(text, position, depth))
         if kind == "name":
             return Constant(self.source, position, _LITERALS[text]) if text in _LITERALS else Name(self.source, position, text)
         if text == "(":

@@ -38,6 +38,10 @@ class Node:
     def names(self) -> tuple["Name", ...]:
         return tuple(node for node in self.walk() if isinstance(node, Name))
 
+    @cached_property
+    def depth(self) -> int:
+        return max((child.depth + 1 for child in self.children), default=0)
+
     def error(self, message: str) -> FormulaError:
         return error_at(self.source, self.position, message)
 
@@ -86,6 +90,16 @@ class Call(Node):
     @property
     def named(self) -> dict[str, Node]:
         return {key: node for key, node in zip(self.keywords, self.arguments, strict=True) if key}
+
+
+@dataclass(frozen=True, eq=False)
+class Rewritten(Call):
+    """A call that keeps the name of the one that the user wrote."""
+
+    spelling: str
+
+    def _spell(self) -> str:
+        return self.spelling
 
 
 @dataclass(frozen=True, eq=False)

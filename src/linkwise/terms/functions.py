@@ -15,7 +15,9 @@ from linkwise.terms.values import (
     Unsuitable,
     Value,
     as_factor,
+    as_numbers,
     as_tuple,
+    collapsed,
     label_of,
     level_lookup,
     missing_rows,
@@ -41,11 +43,17 @@ def _extreme(choose: np.ufunc, first: Value, *others: Value) -> Value:
 
 
 def _combine(*items: Value) -> Value:
+    limits.COEFFICIENTS.check(sum(len(as_tuple(part)) for part in items), "c")
     return tuple(item for part in items for item in as_tuple(part))
 
 
-def _sequence(from_: Value, to: Value, by: Value = 1.0, length_out: Value = None) -> Value:
-    start, stop, step = (numbers(as_tuple(part)) for part in (from_, to, by))
+def _differences(x: Value) -> Value:
+    return collapsed(np.diff(as_numbers(x, "its argument")))
+
+
+def _sequence(from_: Value, to: Value, by: Value = None, length_out: Value = None) -> Value:
+    start, stop, step = (numbers(as_tuple(part)) for part in (from_, to, 1.0 if by is None else by))
+    step = -step if by is None and stop < start else step
     count = np.floor(np.divide(stop - start, step) + 1e-10) + 1 if length_out is None else length_out
     size = whole_number(count, "the length of the sequence")
     limits.COEFFICIENTS.check(size, "seq")
@@ -53,12 +61,13 @@ def _sequence(from_: Value, to: Value, by: Value = 1.0, length_out: Value = None
 
 
 def _bind(*parts: Value) -> Value:
-    if not parts:
-        raise Unsuitable("it needs at least one column")
+    limits.BASIS.check(len(parts), "cbind")
+    if not any(isinstance(part, np.ndarray | Factor) for part in parts):
+        raise Unsuitable("it needs a column of numbers")
     return Columns.numbered(np.column_stack(np.broadcast_arrays(*map(numbers, parts))))
 
 
-def _factor(x: Value, levels: Value = None, labels: Value = None) -> Value:
+def make_factor(x: Value, levels: Value = None, labels: Value = None) -> Value:
     factor = as_factor(x)
     if levels is not None:
         wanted = tuple(dict.fromkeys(map(label_of, as_tuple(levels))))
@@ -70,8 +79,13 @@ def _factor(x: Value, levels: Value = None, labels: Value = None) -> Value:
         return Factor(factor.codes, factor.levels, "categorical")
     names = tuple(map(label_of, as_tuple(labels)))
     if levels is None or len(names) != len(factor.levels):
-        raise Unsuitable("labels= needs levels= of the same length")
+        raise Unsuitable("it needs one label for each level")
     return relabelled(Factor(factor.codes, names, "categorical"), tuple(dict.fromkeys(names)))
+
+
+def _as_text(x: Value) -> Value:
+    factor = as_factor(x)
+    return relabelled(factor, tuple(sorted(factor.levels, key=level_order)))
 
 
 def _if_else(test: Value, yes: Value, no: Value) -> Value:
@@ -104,11 +118,14 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     **{name: _elementwise(function) for name, (function, _) in SMOOTH.items()},
     "I": lambda x: x,
     "as.Date": _date,
-    "as.factor": _factor,
+    "as.character": _as_text,
+    "as.factor": make_factor,
+    "as.logical": lambda x: truth(numbers(x) != 0, missing_rows(x)),
     "c": _combine,
     "cbind": _bind,
     "ceiling": _elementwise(np.ceil),
-    "factor": _factor,
+    "diff": _differences,
+    "factor": make_factor,
     "floor": _elementwise(np.floor),
     "ifelse": _if_else,
     "interaction": _interaction,
@@ -120,4 +137,5 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "seq": _sequence,
     "sign": _elementwise(np.sign),
     "trunc": _elementwise(np.trunc),
+    "xor": lambda x, y: truth((numbers(x) != 0) != (numbers(y) != 0), missing_rows(x) | missing_rows(y)),
 }

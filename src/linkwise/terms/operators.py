@@ -58,6 +58,8 @@ def operate(operator: str, left: Value, right: Value) -> Value:
     if operator in ARITHMETIC:
         if isinstance(left, tuple) and isinstance(right, float):
             return tuple(operate(operator, item, right) for item in left)
+        if isinstance(left, float) and isinstance(right, tuple):
+            return tuple(operate(operator, left, item) for item in right)
         return plain(ARITHMETIC[operator](numbers(left), numbers(right)))
     if operator in _COMPARISONS:
         first, second = _comparable(operator, left, right)

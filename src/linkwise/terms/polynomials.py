@@ -1,5 +1,7 @@
 """poly(): orthogonal polynomials by their three-term recurrence (Kennedy & Gentle 1980, pages 343-344)."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -55,3 +57,36 @@ def poly(x: Scan, degree: Value = 1.0, raw: Value = False) -> RawPolynomial | _O
         shifts = polynomial.shifts if reached == highest else (*polynomial.shifts, moment / norm)
         polynomial = replace(polynomial, norms=(*polynomial.norms, norm), shifts=shifts)
     return polynomial
+
+
+@dataclass(frozen=True)
+class _Products:
+    margins: tuple[Callable[[Value], Value], ...]
+    powers: tuple[tuple[int, ...], ...]
+
+    def __call__(self, x: Value) -> Value:
+        columns = _matrix(x).T
+        bases = [np.vstack([np.ones(len(column)), _matrix(margin(column)).T]) for margin, column in zip(self.margins, columns, strict=True)]
+        products = [math.prod(basis[power] for basis, power in zip(bases, powers, strict=True)) for powers in self.powers]
+        if len(products) == 1:
+            return np.asarray(products[0])
+        return Columns(np.array(products).T, tuple(".".join(map(str, powers)) for powers in self.powers))
+
+
+def polym(x: Scan, degree: Value = 1.0, raw: Value = False) -> _Products:
+    """The products of the columns' own polynomials, up to a total degree."""
+    highest, count = whole_number(degree, "the degree"), max(x.visit(lambda value, _: _matrix(value).shape[1]))
+    limits.DEGREE.check(highest)
+    limits.BASIS.check(math.comb(highest + count, count) - 1)
+    powers: list[tuple[int, ...]] = [()]
+    for _ in range(count):
+        powers = [(*earlier, power) for power in range(highest + 1) for earlier in powers if sum(earlier) + power <= highest]
+    return _Products(tuple(poly(_column(x, at), degree, raw) for at in range(count)), tuple(powers[1:]))
+
+
+def _column(x: Scan, at: int) -> Scan:
+    return Scan(lambda task: x.visit(lambda value, counts: task(_matrix(value)[:, at], counts)), x.in_memory)
+
+
+def _matrix(value: Value) -> Floats:
+    return value.matrix if isinstance(value, Columns) else np.atleast_1d(numbers(value))[:, None]

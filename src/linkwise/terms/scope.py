@@ -13,7 +13,8 @@ from linkwise.arrays import Floats
 from linkwise.data.columns import Column, Factor
 from linkwise.data.frame import Frame, Kind
 from linkwise.data.levels import explain_not_numeric
-from linkwise.errors import DataError, suggestion
+from linkwise.errors import DataError, FormulaError, suggestion
+from linkwise.formula.model import SMOOTH_FUNCTIONS
 from linkwise.formula.tree import Call, Chain, Constant, Group, Name, Node, Unary
 from linkwise.terms.functions import FUNCTIONS
 from linkwise.terms.operators import NotNumbers, negate, numbers, operate
@@ -25,6 +26,16 @@ Result = TypeVar("Result")
 
 CONSTANTS: dict[str, Value] = {"pi": math.pi, "T": True, "F": False}
 """Names that have a meaning unless a column takes them."""
+_HABITS = {
+    "C": "For a factor write factor(x).",
+    "Q": "Put an odd name in backticks.",
+    "center": "Write scale(x, scale = FALSE).",
+    "cr": "For a natural cubic spline write ns(x, df).",
+    "ln": "The natural logarithm is log(x).",
+    "ordered": "Write factor(x, levels = c(...)), or poly(as.numeric(x), 2) for trends along its levels.",
+    "standardize": "Write scale(x).",
+}
+"""What users of other formula languages may be looking for."""
 
 
 @dataclass
@@ -117,14 +128,12 @@ class Scope:
         if (transform := self.learnt.transforms.get(node.label)) is not None:
             return transform.value if isinstance(transform, Statistic) else transform(self.variable(node.arguments[0]))
         if (function := FUNCTIONS.get(node.function)) is None:
-            known = sorted([*FUNCTIONS, *TRANSFORMS, "offset"])
-            hint = "For a factor write factor(x)." if node.function == "C" else suggestion(node.function, known)
-            nested = node.function in ("offset", "s", "te", "ti")
-            raise node.error(
-                f"{node.function}() must be a term by itself." if nested else f"There is no function '{node.function}'. {hint}"
-            )
+            raise _unknown_function(node)
         positional, named = self._arguments(node, function)
-        return function(*positional, **named)
+        value = function(*positional, **named)
+        if node.function == "cbind" and isinstance(value, Columns):
+            return Columns(value.matrix, _bound_names(node))
+        return value
 
     def _arguments(self, call: Call, function: Callable[..., Any], skip: int = 0) -> tuple[list[Value], dict[str, Value]]:
         """Matches arguments as R does: by name or the start of one, and then the rest in order."""
@@ -137,6 +146,8 @@ class Scope:
                 matches = [spelt] if spelt in names else [name for name in names if name.startswith(spelt)]
                 if len(matches) != 1 or matches[0] in names[:skip]:
                     raise node.error(f"{call.function}() has no argument '{keyword}'. {suggestion(keyword, names)}")
+                if matches[0] in named:
+                    raise node.error(f"The argument '{keyword}' is given twice.")
                 named[matches[0]] = self.value(node)
         unnamed = [key is None or call.function in ("c", "cbind") for key in call.keywords]
         positional = [self.value(node) for node, bare in zip(call.arguments[skip:], unnamed[skip:], strict=True) if bare]
@@ -148,6 +159,21 @@ class Scope:
         except TypeError as problem:
             raise call.error(f"The arguments of {call.label} do not fit: {problem}.") from None
         return positional, named
+
+
+def _unknown_function(call: Call) -> FormulaError:
+    name = call.function
+    if name == "offset" or name in SMOOTH_FUNCTIONS:
+        return call.error(f"{name}() must be a term by itself.")
+    hint = _HABITS.get(name) or suggestion(name.rpartition("np.")[2], sorted({*FUNCTIONS, *TRANSFORMS, "offset"}))
+    return call.error(f"There is no function '{name}'. {hint}")
+
+
+def _bound_names(call: Call) -> tuple[str, ...]:
+    """R names a column of cbind() after its keyword or its variable, or else not at all."""
+    pairs = zip(call.keywords, call.arguments, strict=True)
+    names = tuple(keyword or (node.name if isinstance(node, Name) else "") for keyword, node in pairs)
+    return names if any(names) else tuple(str(at + 1) for at in range(len(names)))
 
 
 @cache

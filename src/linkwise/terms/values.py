@@ -84,6 +84,11 @@ def as_numbers(constant: Value, name: str) -> Floats:
     return np.array(items, dtype=float)
 
 
+def collapsed(numbers: Floats) -> float | tuple[float, ...]:
+    """The numbers as a constant."""
+    return float(numbers[0]) if len(numbers) == 1 else tuple(numbers.tolist())
+
+
 def whole_number(constant: Value, name: str, least: int = 1) -> int:
     if isinstance(constant, bool) or not isinstance(constant, float | int) or constant % 1 != 0 or constant < least:
         raise Unsuitable(f"{name} must be a whole number, {least} or more")
@@ -96,6 +101,8 @@ def as_factor(value: Value) -> Factor:
     if not isinstance(value, np.ndarray):
         raise Unsuitable("only a single column can be a factor")
     distinct, codes = _distinct(value)
+    if (np.abs(distinct) < 1e15).all() and np.array_equal(whole := distinct.astype(np.int64), distinct):
+        return Factor(codes, NumberLevels(map(str, whole.tolist())), "categorical")
     labels = [number_label(number) for number in distinct.tolist()]
     if len(set(labels)) < len(labels):
         # Long identifiers are exact, so they get all their digits. Other numbers differ only by rounding.

@@ -3,6 +3,7 @@
 import copy
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from functools import cached_property
 from typing import ClassVar, Literal, NamedTuple, Self, TypeAlias
 
@@ -27,6 +28,35 @@ class RowTerms(NamedTuple):
     loss: Floats
     score: Floats
     weight: Floats | None
+
+
+class ShapeTerms(NamedTuple):
+    """For each row, weighted: minus its whole log-likelihood, constants included, and the derivatives of that.
+
+    The leading axes run over `family.shape` and then, if the family estimates a dispersion, over its logarithm.
+    `score` and `weight` are those of `terms` with observed curvature, divided by the dispersion.
+    """
+
+    loss: Floats
+    score: Floats
+    weight: Floats
+    gradient: Floats
+    """The derivatives of the loss."""
+    hessian: Floats
+    """Its second derivatives, along two leading axes."""
+    score_slope: Floats
+    """The derivatives of `score`."""
+    weight_slope: Floats
+    """The derivatives of `weight`."""
+
+
+class ShapeParameter(NamedTuple):
+    """A working value lies in [low, high], ends included, and `link.inverse` of it is reported under `name`."""
+
+    name: str
+    link: Link
+    low: float = -math.inf
+    high: float = math.inf
 
 
 class Edge(NamedTuple):
@@ -90,6 +120,65 @@ class Family(ABC):
 
     @abstractmethod
     def in_support(self, y: Floats) -> Bools: ...
+
+    def row_variance(self, response: Response, mu: Floats) -> Floats:
+        """The variance of each row's `y` at a dispersion of one, given its weight and trials."""
+        variance = self.variance(mu)
+        return variance if response.precision is None else variance / response.precision
+
+    def observation_variance(self, mu: Floats, dispersion: Numbers = 1.0, trials: Numbers = 1.0) -> Floats:
+        """The variance of what `sample` draws: a count of successes where there are trials."""
+        return self.variance(mu) * dispersion * (trials if self.has_trials else 1.0)
+
+    def row_deviance(self, response: Response, mu: Floats) -> Floats:
+        """The deviance of each row, given its weight and trials, counted once whatever its frequency."""
+        return weighted(self.unit_deviance(response.y, mu), response.precision)
+
+    # The family's own parameters, such as theta.
+
+    @property
+    def shape(self) -> tuple[float, ...]:
+        """The working values of those that are to be estimated. Before a fit they are a safe place to start."""
+        return ()
+
+    @property
+    def shape_parameters(self) -> tuple[ShapeParameter, ...]:
+        """The name, bounds and reported scale of each entry of `shape`."""
+        return ()
+
+    @property
+    def shape_names(self) -> tuple[str, ...]:
+        return tuple(parameter.name for parameter in self.shape_parameters)
+
+    def with_shape(self, values: Sequence[float] | Floats) -> Self:
+        """The family at other working values, which still count as estimated. They are clipped to their bounds."""
+        return self
+
+    def shape_moments(self, response: Response, mu: Floats) -> Floats:
+        """Sums over these rows. Add them over all chunks, at roughly fitted means, for `starting_shape`."""
+        return np.zeros(0)
+
+    def starting_shape(self, moments: Floats) -> tuple[float, ...]:
+        """A better start than `shape`, by the method of moments."""
+        return self.shape
+
+    def shape_terms(self, response: Response, eta: Floats, dispersion: float = 1.0) -> ShapeTerms:
+        """What estimating `shape` needs. `eta` may be a stack. Of the families that estimate a dispersion, only
+        the Tweedie has these.
+
+        The loss of `terms` leaves out a part that depends on the shape, so only this loss compares two shapes.
+        """
+        if self.estimates_dispersion:
+            raise NotImplementedError
+        _, score, weight = self.terms(response, eta, "observed")
+        assert weight is not None
+        none = np.zeros((0, *score.shape))
+        loss = -self.row_log_likelihood(response, self.link.inverse(self._inside(response.y, eta)), 1.0)
+        return ShapeTerms(loss, score, weight, none, none.reshape(0, *none.shape), none, none)
+
+    def nests(self, smaller: "Family") -> int | None:
+        """None unless `smaller` is this family or a special case of it; else how many parameters it puts on a bound."""
+        return 0 if repr(smaller) == repr(self) else None
 
     # The range of the mean.
 

@@ -54,9 +54,11 @@ class _BinomialVariance(Family):
         return RowTerms(response.negative_entropy - y * log_mu - (1 - y) * log_complement, gain - cost, weight)
 
     def unit_weight_slope(self, response: Response, eta: Floats, curvature: Curvature) -> Floats:
-        up, down = self.link.hazards(eta, *self.link.log_probabilities(eta))
         if self.canonical:
-            return up * down * (up - down)
+            odds = np.exp(np.minimum(eta, 200))
+            total = 1 + odds
+            return np.asarray(odds * (1 - odds) / (total * total * total))
+        up, down = self.link.hazards(eta, *self.link.log_probabilities(eta))
         bends = self.link.bends(eta)
         if curvature == "expected":
             return up * down * (2 * bends[0] - up + down)
@@ -83,11 +85,14 @@ class Binomial(_BinomialVariance):
         rows = self.log_likelihood(response.y * trials, mu, trials=trials)
         return weighted(rows, product(response.weights, response.frequency))
 
+    @staticmethod
+    def log_ways(y: Numbers, trials: Numbers) -> Floats:
+        return np.asarray(-np.log1p(trials) - special.betaln(np.add(y, 1), np.subtract(trials, y) + 1))
+
     @quiet
     def log_likelihood(self, y: Numbers, mu: Numbers, dispersion: Numbers = 1.0, trials: Numbers = 1.0) -> Floats:
         failures = np.subtract(trials, y)
-        ways = -np.log1p(trials) - special.betaln(np.add(y, 1), failures + 1)
-        log_probability = ways + special.xlogy(y, mu) + special.xlog1py(failures, np.negative(mu))
+        log_probability = self.log_ways(y, trials) + special.xlogy(y, mu) + special.xlog1py(failures, np.negative(mu))
         return np.where(np.less(y, 0) | (failures < 0), -np.inf, log_probability)
 
     def cdf(self, y: Numbers, mu: Numbers, dispersion: Numbers = 1.0, trials: Numbers = 1.0) -> Floats:

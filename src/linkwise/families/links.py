@@ -96,7 +96,7 @@ class Log(Link):
         return 1.0
 
     def log_probabilities(self, eta: Floats) -> tuple[Floats, Floats]:
-        return eta, np.log(-np.expm1(eta))
+        return eta, np.where(eta < -1, np.log1p(-np.exp(eta)), np.log(-np.expm1(eta)))
 
     def hazards(self, eta: Floats, log_mu: Floats, log_complement: Floats) -> tuple[Floats, Floats]:
         return np.ones_like(eta), np.exp(eta - log_complement)
@@ -199,7 +199,9 @@ class Cauchit(Link):
         return -2 * eta / spread, (6 * eta * eta - 2) / spread**2
 
     def log_probabilities(self, eta: Floats) -> tuple[Floats, Floats]:
-        return np.log(self.inverse(eta)), np.log(self.inverse(-eta))
+        tail = self.inverse(-np.abs(eta))
+        small, large = np.log(tail), np.log1p(-tail)
+        return np.where(eta < 0, small, large), np.where(eta < 0, large, small)
 
 
 class _Power(Link):

@@ -1,5 +1,6 @@
 """The observed side of a set of rows."""
 
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -41,6 +42,22 @@ class Response:
     def negative_entropy(self) -> Floats:
         """The log-likelihood of one trial when its probability is y."""
         return np.asarray(special.xlogy(self.y, self.y) + special.xlog1py(1 - self.y, -self.y))
+
+    @cached_property
+    def distinct(self) -> tuple[Floats, Ints]:
+        """Values that include every y, and where each y is among them, so that costly functions can be tabulated."""
+        most = self.y.max(initial=0.0)
+        if most < self.y.size and ((places := self.y.astype(np.intp)) == self.y).all():
+            return np.arange(most + 1), places
+        values, places = np.unique(self.y, return_inverse=True)
+        return values, places.reshape(self.y.shape)
+
+    def remembered(self, key: Hashable, compute: Callable[[], Floats]) -> Floats:
+        """`compute()`, which is kept until another key is asked for."""
+        kept: tuple[Hashable, Floats] | None = vars(self).get("_remembered")
+        if kept is None or kept[0] != key:
+            kept = vars(self)["_remembered"] = key, compute()
+        return kept[1]
 
     def take(self, rows: Ints | Bools | slice) -> Self:
         parts = (self.weights, self.trials, self.frequency)

@@ -1,0 +1,173 @@
+"""The generalized Poisson family (Consul & Jain 1973), with a variance proportional to the mean.
+
+With k = 1 / sqrt(variance ratio) and t = y + k (mu - y), the probability of y is k mu t^(y - 1) exp(-t) / y!.
+"""
+
+import math
+
+import numpy as np
+
+from linkwise.arrays import Bools, Floats, Numbers, quiet
+from linkwise.families.base import Curvature, MeanDerivatives, RowTerms, ShapeParameter, ShapeTerms, filled
+from linkwise.families.discrete import SummedCounts
+from linkwise.families.links import LINKS, Link
+from linkwise.families.poisson import Poisson
+from linkwise.families.response import Response
+from linkwise.families.shaped import ShapedFamily, summed
+from linkwise.families.stirling import poisson_peak
+
+_POISSON = Poisson()
+
+
+class GeneralizedPoisson(ShapedFamily):
+    """Counts with variance variance_ratio * mu: below one they are underdispersed. Give `variance_ratio` to fix it.
+
+    Below one, counts with t <= 0 are impossible and the other probabilities add up to only nearly one. The likelihood
+    takes them as they are, as is usual; `cdf`, `quantile` and `sample` rescale them.
+    """
+
+    name = "generalized_poisson"
+    default_link = "log"
+    support = "a whole number, zero or more"
+    discrete = True
+    parameter = ShapeParameter("variance_ratio", LINKS["log"])
+    initial = 0.0
+    special_case = ("poisson", 0.0)
+
+    def __init__(self, variance_ratio: float | None = None, link: Link | str | None = None) -> None:
+        super().__init__(variance_ratio, link)
+
+    @property
+    def variance_ratio(self) -> float:
+        return self.reported
+
+    @property
+    def _k(self) -> float:
+        return float(np.exp(-0.5 * self.working))
+
+    def variance(self, mu: Floats) -> Floats:
+        return np.asarray(np.multiply(mu, self.variance_ratio))
+
+    def in_support(self, y: Floats) -> Bools:
+        return (y >= 0) & (y == np.floor(y))
+
+    def starting_mean(self, response: Response) -> Floats:
+        return 0.5 * (_POISSON.starting_mean(response) + response.y.mean())
+
+    def _rate(self, y: Floats, mu: Numbers) -> Floats:
+        """t, and one where y is zero, which no formula then depends on."""
+        return np.asarray(y + self._k * (mu - y) + (y == 0))
+
+    def _loss(self, y: Floats, mu: Numbers) -> Floats:
+        """Minus the log-probability, but for the Poisson's at a mean of y."""
+        excess, zero = self._k * (mu - y), y == 0
+        count = y + zero
+        inside = excess - (y - 1) * np.log1p(excess / count) - np.log(self._k * mu / count)
+        # The formula has no pole at y = 1, so a one stays possible and the likelihood smooth.
+        return np.where(
+            zero, excess, np.where(y == 1, excess - np.log(self._k * mu), np.where(excess <= -y, np.inf, inside))
+        )
+
+    @quiet
+    def unit_deviance(self, y: Floats, mu: Floats) -> Floats:
+        """Measured from the mean that fits y best, which is the root of a quadratic."""
+        y, k = np.asarray(y, dtype=float), self._k
+        best = np.where(y == 1, 1 / k, 0.5 * (y + np.sqrt(y * y + 4 * y * (1 - k) / (k * k))))
+        return 2 * (self._loss(y, mu) - self._loss(y, best))
+
+    def mean_derivatives(self, y: Floats, mu: Floats) -> MeanDerivatives:
+        some, share = y > 0, self._k * mu / self._rate(y, mu)
+        first = np.where(y > 1, (y - 1) * share, 0.0)
+        return self._k * mu - some - first, some + first * share, -2 * (some + first * share * share)
+
+    # The expected information can be negative under underdispersion, so the quasi-likelihood's stands in for it.
+
+    def unit_terms(self, response: Response, eta: Floats, curvature: Curvature | None) -> RowTerms:
+        if curvature != "expected":
+            return super().unit_terms(response, eta, curvature)
+        weight = self.link.relative_derivative(eta) * self.link.derivative(eta) / self.variance_ratio
+        return super().unit_terms(response, eta, None)._replace(weight=weight)
+
+    def unit_weight_slope(self, response: Response, eta: Floats, curvature: Curvature) -> Floats:
+        if curvature == "observed":
+            return super().unit_weight_slope(response, eta, curvature)
+        return filled(Poisson(self.link).unit_weight_slope(response, eta, curvature) / self.variance_ratio, eta)
+
+    def own_terms(self, response: Response, eta: Floats) -> ShapeTerms:
+        y, mu, k, slope = response.y, self.link.inverse(eta), self._k, self.link.relative_derivative(eta)
+        counts, places = response.distinct
+        some, more, rate, excess = y > 0, np.maximum(y - 1, 0), np.where(y > 1, self._rate(y, mu), 1.0), k * (mu - y)
+        first, second, _ = self.mean_derivatives(y, mu)
+        ratio, share = excess / rate, k * mu / rate
+        gradient, mixed = -0.5 * (excess - some - more * ratio), more * share * y / rate
+        return ShapeTerms(
+            self._loss(y, mu) - poisson_peak(counts).take(places),
+            *self.in_eta(eta, slope, first, second),
+            gradient,
+            0.25 * (some + more * ratio * ratio) - 0.5 * gradient,
+            *self.in_eta(eta, slope, 0.5 * (mixed - k * mu), -mixed * share),
+        )
+
+    def shape_moments(self, response: Response, mu: Floats) -> Floats:
+        # The ratio must be high enough for every count to be possible. A high power of each row's need stands in
+        # for the greatest, which sums cannot give.
+        y = response.y
+        need = np.where(y > 1, np.maximum(1 - mu / np.maximum(y, 1), 0) ** 100, 0.0)
+        return np.append(summed(response, (y - mu) ** 2, mu), need.sum())
+
+    def starting_shape(self, moments: Floats) -> tuple[float, ...]:
+        least = min(1.2 * float(moments[2]) ** 0.02, 1.0)
+        return (math.log(max(float(moments[0] / moments[1]) if moments[1] > 0 else 1.0, least, 0.01)),) * self.estimated
+
+    @quiet
+    def log_likelihood(self, y: Numbers, mu: Numbers, dispersion: Numbers = 1.0, trials: Numbers = 1.0) -> Floats:
+        counts = np.asarray(np.maximum(y, 0.0))
+        return np.where(np.less(y, 0), -np.inf, poisson_peak(counts) - self._loss(counts, mu))
+
+    def _probabilities(self, counts: Floats, mu: Floats) -> Floats:
+        low, high = counts.min(), counts.max()
+        if high - low >= counts.size:
+            return np.exp(self.log_likelihood(counts, mu))
+        peaks = poisson_peak(np.arange(low, high + 1)).take((counts - low).astype(np.intp))
+        return np.asarray(np.exp(peaks - self._loss(counts, mu)))
+
+    def _counts(self, mu: Numbers) -> SummedCounts:
+        k, spread = self._k, np.sqrt(self.variance(np.asarray(mu)))
+        first, last = np.floor(np.maximum(mu - 9 * spread - 20 * (k > 1), 0)), np.ceil(mu + 10 * spread + 25)
+        if k < 1:
+            last += math.ceil(40 / max(-k - math.log1p(-k), 1e-12))
+        return SummedCounts(self._probabilities, first, last, (mu,))
+
+    @quiet
+    def total_probability(self, mu: Numbers) -> Floats:
+        """One, unless the counts are underdispersed and their mean is small."""
+        total = np.ones(np.shape(mu))
+        if (k := self._k) > 1:
+            # Nothing is lost when the first impossible count is far above the mean.
+            near = (np.divide(mu, k - 1) < 10 * np.sqrt(mu) / k + 5) | np.less(mu, 30)
+            counts = self._counts(np.asarray(mu, dtype=float)[near])
+            total[near] = counts.total()
+        return total
+
+    @quiet
+    def cdf(self, y: Numbers, mu: Numbers, dispersion: Numbers = 1.0, trials: Numbers = 1.0) -> Floats:
+        return self._counts(mu).cdf(y, self.total_probability(mu))
+
+    @quiet
+    def quantile(self, p: Numbers, mu: Numbers, dispersion: Numbers = 1.0, trials: Numbers = 1.0) -> Floats:
+        found = self._counts(mu).quantile(p, self.total_probability(mu))
+        most = np.maximum(np.ceil(np.multiply(mu, self._k / (self._k - 1))) - 1, 1) if self._k > 1 else math.inf
+        return np.where(np.equal(p, 1), most, found)
+
+    def sample(self, rng: np.random.Generator, mu: Floats, dispersion: Numbers = 1.0, trials: Numbers = 1.0) -> Floats:
+        if (k := self._k) > 1:
+            return self.quantile(rng.random(np.shape(mu)), mu)
+        # The total progeny of a Poisson branching process (Consul & Famoye 2006, chapter 9).
+        total = _POISSON.sample(rng, k * np.ravel(mu))
+        alive = np.flatnonzero(total)
+        born = total[alive]
+        while alive.size:
+            born = _POISSON.sample(rng, (1 - k) * born)
+            total[alive] += born
+            alive, born = alive[born > 0], born[born > 0]
+        return total.reshape(np.shape(mu))

@@ -69,14 +69,21 @@ class Layout:
         self.n_dense = sum(len(columns) for _, columns, is_coded in parts if not is_coded)
         self.places: Ints = np.argsort([column for _, columns, _ in parts for column in columns])
         """The working column of each of R's columns."""
-        self._pieces = found.pieces
+        self.pieces = found.pieces
         self._standard, self._noise = _standardisation(found, sample)
 
+    def reported(self, rows: Rows) -> Floats:
+        """R's columns for these rows."""
+        return self._block(rows, dict.fromkeys(self._standard, (0.0, 1.0))).expanded()[:, self.places]
+
     def block(self, rows: Rows) -> Block:
+        return self._block(rows, self._standard)
+
+    def _block(self, rows: Rows, standard: dict[AtomKey, tuple[float, float]]) -> Block:
         atoms: dict[AtomKey, Floats] = {}
 
         def standardised(key: AtomKey, out: Floats | None = None) -> Floats:
-            centre, scale = self._standard[key]
+            centre, scale = standard[key]
             atoms[key] = np.subtract(rows.number(self._atoms[key], key[1]), centre, out=out)
             atoms[key] *= scale
             return atoms[key]
@@ -114,8 +121,8 @@ class Layout:
         matrix = np.zeros((len(self.names), len(self.names)))
         extra = np.arange(self.n_parametric, len(self.names))
         matrix[extra, self.places[extra]] = 1.0
-        by_key = {_key(piece, piece.monomial): piece for piece in reversed(self._pieces)}
-        for piece in self._pieces:
+        by_key = {_key(piece, piece.monomial): piece for piece in reversed(self.pieces)}
+        for piece in self.pieces:
             standard = [(*self._standard[key], power) for key, power in piece.monomial.items()]
             places = self.places[piece.columns] if piece.codings else self.places[piece.columns[0]]
             for powers in product(*(range(power, -1 if centre else power - 1, -1) for centre, _, power in standard)):
@@ -130,7 +137,7 @@ class Layout:
     def noise(self) -> Floats:
         """The rounding error that each working column inherits from the data, relative to its size."""
         noise = np.full(len(self.names), _EPSILON)
-        for piece in self._pieces:
+        for piece in self.pieces:
             noise[self.places[piece.columns]] += sum(self._noise[key] * power for key, power in piece.monomial.items())
         return noise
 

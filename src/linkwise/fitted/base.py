@@ -61,6 +61,24 @@ class Skovgaard(NamedTuple):
     """cov(U(fit), l(fit) - l(other))"""
 
 
+class ZeroPart(NamedTuple):
+    """The linear predictor whose scale gives the probability of an extra zero or, in a hurdle, of any zero."""
+
+    predictor: Estimands
+    hurdle: bool
+
+
+class Finding(NamedTuple):
+    """One row of check(). `advice` is empty unless there is a problem."""
+
+    check: str
+    statistic: float
+    p_value: float
+    problem: bool
+    finding: str
+    advice: str = ""
+
+
 class FittedModel(ABC):
     title: str
     """The kind of model, as the summary's heading."""
@@ -143,6 +161,20 @@ class FittedModel(ABC):
     def likelihood(self) -> Likelihood:
         """Raises a MethodError, with the reason, where likelihood methods are not valid."""
 
+    def profiled(self, estimands: Estimands) -> tuple[Likelihood, Estimands]:
+        """The likelihood and the same quantities, in coordinates and on a scale that suit their profiles."""
+        return self.likelihood(), estimands
+
+    @property
+    def surface(self) -> Surface:
+        """What the fit minimised, for `score` and `information`. It exists even where likelihood methods are refused."""
+        return self.likelihood().surface
+
+    @property
+    def surface_dispersion(self) -> float:
+        """The loss of `surface` is minus the log-likelihood times this."""
+        return self.likelihood().dispersion
+
     def skovgaard(self, other: Floats) -> Skovgaard:
         raise MethodError(f'The r* correction is not available for a {self.title.lower()}. Use method="{self.default_method}".')
 
@@ -155,6 +187,13 @@ class FittedModel(ABC):
         else how many of our further parameters it puts on their boundary (a zero variance, no overdispersion).
         """
         return 0 if type(smaller) is type(self) and repr(smaller.family) == repr(self.family) else None
+
+    def gain_over(self, smaller: "FittedModel") -> tuple[float, float, float]:
+        """The likelihood-ratio chi-square against a model nested in this one, its df, and the denominator df of F."""
+        count = self.n_parameters - smaller.n_parameters
+        if self.family.estimates_dispersion and repr(smaller.family) == repr(self.family):
+            return (smaller.deviance - self.deviance) / self.dispersion, count, self.wald_df
+        return 2 * (self.log_likelihood - smaller.log_likelihood), count, math.inf
 
     # New rows.
 
@@ -179,6 +218,13 @@ class FittedModel(ABC):
     def extra_spread(self, rows: Rows, **options: Any) -> Numbers:
         """The variance that a new observation's linear predictor has beyond that of `predictor(rows, "link")`."""
         return 0.0
+
+    def extra_draws(self, rows: Rows, rng: np.random.Generator, count: int, **options: Any) -> Numbers:
+        """`count` rows of draws of what `extra_spread` is the variance of. Rows of one group share theirs."""
+        return 0.0
+
+    def zero_part(self, rows: Rows) -> ZeroPart | None:
+        return None
 
     def prediction_notes(self, rows: Rows, **options: Any) -> dict[str, Any]:
         """Extra columns for a table of predictions."""
@@ -217,6 +263,10 @@ class FittedModel(ABC):
         return np.zeros((len(responses), len(self.params))), np.zeros(len(responses), dtype=bool)
 
     # For the summary.
+
+    def own_checks(self, rng: np.random.Generator) -> list[Finding]:
+        """Further rows for check()."""
+        return []
 
     def notes(self) -> list[str]:
         """What a reader must know about this fit, in plain words."""

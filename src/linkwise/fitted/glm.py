@@ -18,6 +18,7 @@ from linkwise.fitted.sandwich import clustered_sandwich, sandwich
 from linkwise.fitting.batch import fit_many
 from linkwise.fitting.glm import maximise_glm
 from linkwise.fitting.glm_surface import GlmSurface
+from linkwise.fitting.surface import Surface
 from linkwise.linalg.block import Gram
 
 
@@ -92,6 +93,14 @@ class GlmModel(FittedModel):
         optimum = self.optimum
         solution = optimum.solution
         return Likelihood(optimum.surface, solution.params, solution.loss, self.covariance, self.dispersion, self.wald_df, self._is_regular)
+
+    @property
+    def surface(self) -> Surface:
+        return self.optimum.surface
+
+    @property
+    def surface_dispersion(self) -> float:
+        return self.dispersion
 
     def skovgaard(self, other: Floats) -> Skovgaard:
         if self.firth or not self.family.has_likelihood:

@@ -24,6 +24,10 @@ def limiting_values(estimands: Estimands, params: Floats, recession: Recession) 
     if estimands.is_linear:
         signs = recession.signs(jacobian[:, :size])
         return np.where(signs == 0, values, signs * np.inf), signs != 0
+    # So far out, a mean that has reached its edge has no slope left, so look nearer in.
+    nearer = params.copy()
+    nearer[:size] -= 0.99 * recession.null @ (params[:size] @ recession.null)
+    jacobian = estimands.at(nearer)[1]
     along = np.linalg.norm(jacobian[:, :size] @ recession.null, axis=1)
     moves = ~(along <= 1e-9 * np.linalg.norm(jacobian, axis=1)) | ~jacobian.any(axis=1)
     if not moves.any():

@@ -18,9 +18,12 @@ _STACK_CELLS = 2**16
 
 
 class GlmSurface(Surface):
+    fisher_curvature = "expected"
+
     def __init__(self, chunks: Store[Chunk], family: Family, *, costly_curvature: bool = False) -> None:
         self.chunks, self.family = chunks, family
         self.exact_expected, self.has_walls = family.canonical, bool(family.walls)
+        self.stiff_walls = any(math.isfinite(wall.mean) for wall in family.walls)
         self.costly_curvature = costly_curvature
 
     def evaluate(self, params: Floats, curvature: Curvature | None) -> Point:

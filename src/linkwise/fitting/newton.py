@@ -78,6 +78,8 @@ def minimise(
     `information` is a guess at the curvature, used while it works. With `final_information=False` the result's
     may be such a guess too. The caller checks `converged`.
     """
+    if surface.stiff_walls and constraint is not None:
+        curvature, information = "observed", None
     fresh = information is None or not surface.costly_curvature
     params, point = start, surface.evaluate(start, curvature if fresh else None)
     hessian = information if point.information is None else point.information
@@ -90,6 +92,11 @@ def minimise(
         scale = surface.scale(point.loss)
         gain = float(np.dot(point.score, step.change))
         decrement = gain / scale if gap is None else math.inf
+        if surface.stiff_walls and curvature == "expected" and (step.binding is not None or decrement <= _ROUNDING):
+            curvature, fresh = "observed", True
+            hessian = (point := surface.evaluate(params, curvature)).information
+            assert hessian is not None
+            continue
         if gap is None and (decrement <= tolerance or (previous * 0.9 <= decrement <= _ROUNDING and fresh)):
             if fresh or not final_information:
                 # The last step is too small to need checking, and squares the error once more.

@@ -11,7 +11,8 @@ class PenalisedSurface(Surface):
     def __init__(self, surface: Surface, penalty: Floats) -> None:
         self.surface, self.penalty = surface, penalty
         self.exact_expected, self.has_walls = surface.exact_expected, surface.has_walls
-        self.costly_curvature = surface.costly_curvature
+        self.stiff_walls = surface.stiff_walls
+        self.costly_curvature, self.fisher_curvature = surface.costly_curvature, surface.fisher_curvature
 
     def evaluate(self, params: Floats, curvature: Curvature | None) -> Point:
         loss, score, information = self.surface.evaluate(params, curvature)

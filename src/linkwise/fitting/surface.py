@@ -36,6 +36,10 @@ class Surface(ABC):
     costly_curvature = False
     """Whether an old curvature is worth reusing for as long as it makes good progress."""
     has_walls = False
+    stiff_walls = False
+    """Whether the expected curvature is infinite on a wall, so that scoring would stick there."""
+    fisher_curvature: Curvature = "observed"
+    """The curvature that score tests use: "expected" only if that is the true Fisher information."""
 
     @abstractmethod
     def evaluate(self, params: Floats, curvature: Curvature | None) -> Point: ...

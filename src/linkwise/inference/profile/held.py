@@ -1,0 +1,71 @@
+"""The best fit with some estimands held at given values."""
+
+import math
+from functools import cached_property, partial
+
+import numpy as np
+
+from linkwise.arrays import Floats, Numbers
+from linkwise.fitted.base import Likelihood
+from linkwise.fitted.estimands import Estimands
+from linkwise.fitting.newton import Solution, minimise
+from linkwise.fitting.penalised import PenalisedSurface
+
+
+class Holder:
+    def __init__(self, likelihood: Likelihood) -> None:
+        self.likelihood = likelihood
+
+    def chi_square(self, loss: float) -> float:
+        return max(2 * (loss - self.likelihood.loss), 0.0) / self.likelihood.dispersion
+
+    def fit(self, estimands: Estimands, values: Numbers, start: Floats | None = None, tolerance: float = 1e-13) -> Solution:
+        """The caller checks that the solution is `feasible` and `converged`."""
+        if start is None:
+            start = self.likelihood.params if self.likelihood.is_regular else self.anchor(1.0)
+        constraint = partial(_gaps, estimands, values)
+        surface = self.likelihood.surface
+        return minimise(
+            surface, start, constraint=constraint, information=self._information, tolerance=tolerance, final_information=False
+        )
+
+    @cached_property
+    def _information(self) -> Floats | None:
+        likelihood = self.likelihood
+        if not likelihood.surface.costly_curvature or not likelihood.is_regular:
+            return None
+        return likelihood.surface.evaluate(likelihood.params, "expected").information
+
+    def anchor(self, chi_square: float) -> Floats:
+        """A point that fits within `chi_square` of the best, and where the likelihood still has curvature.
+
+        An optimum at infinity has none to steer by, so a ridge penalty pulls it in and is then relaxed.
+        """
+        for params, loss in self._ridge_path:
+            if self.chi_square(loss) <= chi_square:
+                return params
+        return self.likelihood.params
+
+    @cached_property
+    def _ridge_path(self) -> list[tuple[Floats, float]]:
+        surface, params, path = self.likelihood.surface, self.likelihood.params, []
+        for power in range(0, -40, -1):
+            ridge = np.eye(len(params)) * (self.likelihood.dispersion * 10.0**power)
+            params = minimise(PenalisedSurface(surface, ridge), params, tolerance=1e-6, final_information=False).params
+            path.append((params, loss := surface.evaluate(params, None).loss))
+            if not math.isfinite(loss) or self.chi_square(loss) < 0.1:
+                break
+        return path
+
+
+def multiplier(solution: Solution, gradient: Floats) -> float:
+    """The slope of the profile loss in the one estimand that is held."""
+    if solution.binding is None or not len(solution.binding):
+        size = np.abs(gradient).max()
+        return float(-(solution.score @ (gradient / size)) / ((gradient / size) @ gradient))
+    return float(np.linalg.lstsq(np.vstack([gradient, solution.binding]).T, -solution.score)[0][0])
+
+
+def _gaps(estimands: Estimands, values: Numbers, params: Floats) -> tuple[Floats, Floats]:
+    found, jacobian = estimands.at(params)
+    return found - values, jacobian

@@ -1,0 +1,111 @@
+"""Profile and r* limits for any estimands: the quick way first, and the safeguarded way for what is left."""
+
+import math
+
+import numpy as np
+
+from linkwise.arrays import Floats, Ints
+from linkwise.errors import ConvergenceError
+from linkwise.fitted.base import FittedModel
+from linkwise.fitted.estimands import Estimands
+from linkwise.inference.profile.correction import Correction
+from linkwise.inference.profile.held import Holder
+from linkwise.inference.profile.search import Limit, search
+from linkwise.inference.profile.sweeps import sweep
+from linkwise.inference.reference import critical_value
+from linkwise.inference.wald import estimates
+from linkwise.progress import track
+
+_BATCH = 128
+
+
+def profile_limits(
+    model: FittedModel, estimands: Estimands, level: float, corrected: bool = False, critical: float | None = None
+) -> tuple[Floats, Floats]:
+    """On the scale on which intervals are built. `critical` replaces the pointwise critical value."""
+    likelihood, own = model.profiled(estimands)
+    holder = Holder(likelihood)
+    correction = Correction(model, holder) if corrected else None
+    critical = float(critical_value(level, likelihood.df)) if critical is None else critical
+    values, _, irregular = estimates(model, estimands)
+    ends = np.full((estimands.size, 2), np.nan)
+    if likelihood.dispersion == 0:
+        return values.copy(), values.copy()
+    if not (math.isfinite(critical) and likelihood.dispersion > 0):
+        return ends[:, 0], ends[:, 1]
+    irregular = np.zeros(estimands.size, dtype=bool) if irregular is None else irregular
+    wanted = np.flatnonzero(irregular | ~np.isnan(values))
+    values = own.values(likelihood.params) if own is not estimands else np.where(irregular, values, own.values(likelihood.params))
+    batches = [wanted[start : start + _BATCH] for start in range(0, len(wanted), _BATCH)]
+    for batch in track(batches, "Profiling", len(batches)):
+        finder = _Finder(holder, own.take(batch), values[batch], irregular[batch])
+        which, roots = np.repeat(np.arange(len(batch)), 2), np.tile([-critical, critical], len(batch))
+        found = finder.find(which, roots) if correction is None else _corrected(finder, correction, which, roots)
+        ends[batch] = np.reshape([limit.value for limit in found], (-1, 2))
+        # The confidence set is then two rays, and only the whole line holds both.
+        ends[batch[which[[limit.past_pole for limit in found]]]] = -np.inf, np.inf
+    if own.scale != estimands.scale:
+        ends = np.sort(estimands.scale.link.forward(own.scale.answer(ends)), axis=1)
+    return ends[:, 0], ends[:, 1]
+
+
+class _Finder:
+    def __init__(self, holder: Holder, estimands: Estimands, values: Floats, irregular: np.ndarray) -> None:
+        self.holder, self.estimands, self.values, self.irregular = holder, estimands, values, irregular
+
+    def find(self, which: Ints, roots: Floats, starts: Floats | None = None, exact: bool = False) -> list[Limit]:
+        """For each entry, where estimand `which` has risen (or, if negative, fallen) to a root deviance of `roots`."""
+        likelihood = self.holder.likelihood
+        found: dict[int, Limit] = {}
+        quick = np.flatnonzero(~self.irregular[which])
+        if self.estimands.is_linear and quick.size:
+            gradients = self.estimands.at(likelihood.params)[1][which[quick]]
+            points, settled = sweep(likelihood, gradients, roots[quick], None if starts is None else starts[quick], exact)
+            limits = self.values[which[quick]] + ((points - likelihood.params) * gradients).sum(axis=1)
+            # Flat directions, at infinity or along a wall, are outside the covariance that steers the sweeps.
+            for at in np.flatnonzero(settled):
+                if likelihood.is_regular or self._is_stationary(points[at], gradients[at]):
+                    found[int(quick[at])] = Limit(float(limits[at]), points[at])
+        left = [at for at in range(len(which)) if at not in found]
+        for at in track(left, "Profiling", len(left)):
+            found[at] = self._search(int(which[at]), float(roots[at]), exact)
+        return [found[at] for at in range(len(which))]
+
+    def _is_stationary(self, params: Floats, gradient: Floats) -> bool:
+        score = self.holder.likelihood.surface.evaluate(params, None).score
+        across = score - gradient * (score @ gradient) / (gradient @ gradient)
+        return bool(np.linalg.norm(across) < 1e-4 * np.linalg.norm(score))
+
+    def _search(self, at: int, root: float, exact: bool) -> Limit:
+        side, value, one = 1 if root > 0 else -1, self.values[at], self.estimands.take(np.array([at]))
+        if value == side * math.inf or (math.isnan(value) and one.is_linear):
+            return Limit(side * math.inf)
+        recedes = self.irregular[at] and not (one.is_linear and math.isfinite(value))
+        start = self.holder.anchor(root * root / 4) if recedes else self.holder.likelihood.params
+        return search(self.holder, one, side, abs(root), start, 1e-17 if exact else 1e-13)
+
+
+def _corrected(finder: _Finder, correction: Correction, which: Ints, targets: Floats) -> list[Limit]:
+    """The correction changes slowly, so secant steps on the root deviance that each limit needs soon settle."""
+    ones = [finder.estimands.take(np.array([at])) for at in range(finder.estimands.size)]
+    roots, limits = targets.copy(), finder.find(which, targets, exact=True)
+    last_roots, last_misses = np.full(len(roots), np.nan), np.full(len(roots), np.nan)
+    active = np.arange(len(roots))
+    for _ in range(50):
+        # A limit at infinity or on a boundary has no correction, and stays where it is.
+        shifts = [math.nan if (at := limits[end].params) is None else correction.at(ones[which[end]], at, -roots[end]) for end in active]
+        misses = roots[active] - np.array(shifts) - targets[active]
+        going = np.abs(misses) > 2e-8
+        active, misses = active[going], misses[going]
+        if not active.size:
+            return limits
+        slopes = np.clip(np.nan_to_num((misses - last_misses[active]) / (roots[active] - last_roots[active]), nan=1.0), 0.2, 5.0)
+        last_roots[active], last_misses[active] = roots[active], misses
+        roots[active] -= misses / slopes
+        best = finder.holder.likelihood.params
+        starts = best + (np.array([limits[end].params for end in active]) - best) * (roots / last_roots)[active, None]
+        for end, limit in zip(active, finder.find(which[active], roots[active], starts, exact=True), strict=True):
+            limits[end] = limit
+    if np.abs(misses).max() > 1e-5:
+        raise ConvergenceError('The r* limits did not settle. Use method="profile".')
+    return limits

@@ -1,0 +1,43 @@
+"""What the three fitters share: which one a formula belongs to, and the reading of their common arguments."""
+
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from linkwise.data.sources import Source, as_source
+from linkwise.design.roles import Roles
+from linkwise.families import Family, as_family
+from linkwise.formula.model import Formula, read_formula
+
+Fitter: TypeAlias = Literal["glm", "gam", "glmm"]
+
+
+class Arguments(NamedTuple):
+    formula: Formula
+    source: Source
+    family: Family
+    roles: Roles
+
+
+def fitter_of(formula: Formula) -> Fitter:
+    return "gam" if formula.smooths else "glmm" if formula.bars else "glm"
+
+
+def read_arguments(fitter: Fitter, formula: str, data: Any, family: Any, link: Any, **roles: Any) -> Arguments:
+    """`roles` are weights, frequency, offset, exposure and cluster. A '.' in the formula does not stand for them."""
+    source = as_source(data)
+    read = Roles.read(source, **roles)
+    taken = {name.name for node in (*read.numeric, read.cluster) if node is not None for name in node.names}
+    parsed = read_formula(formula, [name for name in source.names if name not in taken] if taken else source.names)
+    _refuse_other_fitters(fitter, parsed)
+    return Arguments(parsed, source, as_family(family, link), read)
+
+
+def _refuse_other_fitters(fitter: Fitter, formula: Formula) -> None:
+    owner = fitter_of(formula)
+    if owner == fitter or (fitter, owner) == ("gam", "glm"):
+        return
+    if owner == "gam":
+        raise formula.smooths[0].error(f"{formula.smooths[0].label} is a smooth. Fit this formula with lw.gam.")
+    if owner == "glmm":
+        raise formula.bars[0].error(f"({formula.bars[0].label}) is a random effect. Fit this formula with lw.glmm.")
+    assert formula.response is not None
+    raise formula.response.error("This formula has no random effect, such as (1 | group). Fit it with lw.glm.")

@@ -1,0 +1,7 @@
+"""A fit's methods about observations, old and new."""
+
+from linkwise.models.core import FitCore
+
+
+class Observing(FitCore):
+    pass

@@ -42,7 +42,15 @@ __all__ = [
 ]
 
 _MODULES = ("datasets", "families")
-_HOMES = {"anova": "comparing", "Fit": "fit", "gam": "gam", "GamFit": "gam", "glm": "glm", "glmm": "glmm", "GlmmFit": "glmm"}
+_HOMES = {
+    "anova": "comparing",
+    "Fit": "fit",
+    "gam": "gam",
+    "GamFit": "gam",
+    "glm": "glm",
+    "glmm": "glmm",
+    "GlmmFit": "glmm",
+}
 
 if not TYPE_CHECKING:
 

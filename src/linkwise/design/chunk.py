@@ -40,7 +40,9 @@ def joined(chunks: Sequence[Chunk]) -> Chunk:
     """All the rows as one chunk."""
     if len(chunks) == 1:
         return chunks[0]
-    parts = [(c.response.y, c.response.weights, c.response.trials, c.response.frequency, c.offset, c.cluster) for c in chunks]
+    parts = [
+        (c.response.y, c.response.weights, c.response.trials, c.response.frequency, c.offset, c.cluster) for c in chunks
+    ]
     y, weights, trials, frequency, offset, cluster = (
         None if arrays[0] is None else np.concatenate(arrays) for arrays in zip(*parts, strict=True)
     )

@@ -106,7 +106,9 @@ def reduction_of(chunks: Store[Chunk], layout: Layout, penalty: Floats | None = 
         residuals[np.arange(len(residuals)), order[weak]] = 1.0
         if not weak.all():
             strong = lower[np.ix_(~weak, ~weak)]
-            residuals[:, order[~weak]] = -linalg.solve_triangular(strong, lower[np.ix_(weak, ~weak)].T, lower=True, trans="T").T
+            residuals[:, order[~weak]] = -linalg.solve_triangular(
+                strong, lower[np.ix_(weak, ~weak)].T, lower=True, trans="T"
+            ).T
         residuals, nominees = reduction.spread(residuals), leaders[order[weak]]
         left = chunks.total(partial(_squared_norms, residuals))
         if penalty is not None:

@@ -22,11 +22,15 @@ class Coordinates:
         if reduction.aliased.size:
             dropped = np.argsort(layout.places)[reduction.aliased]
             self.aliased[dropped] = True
-            cleaned = np.where(np.abs(reduction.null) > 1e-9 * np.abs(reduction.null).max(axis=1, keepdims=True), reduction.null, 0.0)
+            cleaned = np.where(
+                np.abs(reduction.null) > 1e-9 * np.abs(reduction.null).max(axis=1, keepdims=True), reduction.null, 0.0
+            )
             self.null = cleaned @ expansion.T
             self.null[np.abs(self.null) < 1e-9 * (np.abs(cleaned) @ np.abs(expansion).T)] = 0.0
             if self.to_reported[dropped].any():
-                self.to_reported = self.to_reported - self.null.T @ np.linalg.solve(self.null[:, dropped].T, self.to_reported[dropped])
+                self.to_reported = self.to_reported - self.null.T @ np.linalg.solve(
+                    self.null[:, dropped].T, self.to_reported[dropped]
+                )
                 self.to_reported[dropped] = 0.0
 
     @cached_property
@@ -46,4 +50,6 @@ class Coordinates:
 
     def estimable(self, gradients: Floats) -> Bools:
         """Whether each row, a combination of reported coefficients, is determined by the data."""
-        return np.asarray((np.abs(gradients @ self.null.T) <= 1e-7 * (np.abs(gradients) @ np.abs(self.null).T)).all(axis=1))
+        return np.asarray(
+            (np.abs(gradients @ self.null.T) <= 1e-7 * (np.abs(gradients) @ np.abs(self.null).T)).all(axis=1)
+        )

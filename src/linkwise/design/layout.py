@@ -111,7 +111,11 @@ class Layout:
             at += 1
         slots = []
         for part in self._coded:
-            built = Slot(len(part.columns), _cells(rows, part.codings), values(part.monomial)) if isinstance(part, Piece) else part.build(rows)
+            built = (
+                Slot(len(part.columns), _cells(rows, part.codings), values(part.monomial))
+                if isinstance(part, Piece)
+                else part.build(rows)
+            )
             assert isinstance(built, Slot)
             slots.append(built)
         return Block(dense.T, slots)
@@ -130,7 +134,11 @@ class Layout:
                 target = piece if lower == piece.monomial else by_key[_key(piece, lower)]
                 factor = 1.0
                 for (centre, scale, power), kept in zip(standard, powers, strict=True):
-                    factor *= math.comb(power, kept) * np.float64(-centre * scale) ** (power - kept) * np.float64(scale) ** kept
+                    factor *= (
+                        math.comb(power, kept)
+                        * np.float64(-centre * scale) ** (power - kept)
+                        * np.float64(scale) ** kept
+                    )
                 matrix[target.columns if piece.codings else target.columns[0], places] = factor
         return matrix
 
@@ -196,7 +204,14 @@ def _glance(atoms: dict[AtomKey, Node], rows: Rows) -> list[tuple[float, float, 
     stride = rows.n_rows // _GLANCE | 1
     few = rows if stride == 1 else Rows(rows.scope, rows.positions[::stride], rows.levels)
     values = np.array([few.number(node, key[1]) for key, node in atoms.items()])
-    summary = list(zip(values.min(axis=1).tolist(), (values.sum(axis=1) / few.n_rows).tolist(), values.max(axis=1).tolist(), strict=True))
+    summary = list(
+        zip(
+            values.min(axis=1).tolist(),
+            (values.sum(axis=1) / few.n_rows).tolist(),
+            values.max(axis=1).tolist(),
+            strict=True,
+        )
+    )
     for at, (key, node) in enumerate(atoms.items()):
         if stride > 1 and summary[at][0] == summary[at][2]:
             whole = rows.number(node, key[1])

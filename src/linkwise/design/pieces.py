@@ -45,12 +45,17 @@ class Pieces:
         self.pieces = [Piece(-1, {}, (), [0])] if formula.intercept else []
         coded = list(zip(formula.terms, _codings(formula, sample), strict=True))
         widths = [
-            math.prod(codings[node.label].width if node.label in codings else len(sample.suffixes.get(node.label, "1")) for node in term)
+            math.prod(
+                codings[node.label].width if node.label in codings else len(sample.suffixes.get(node.label, "1"))
+                for node in term
+            )
             for term, codings in coded
         ]
         if (total := sum(widths) + formula.intercept) > limits.COEFFICIENTS.most:
             widest = max(widths)
-            limits.COEFFICIENTS.check(min(total, 10**30), f"{term_label(formula.terms[widths.index(widest)])} has {widest:,}")
+            limits.COEFFICIENTS.check(
+                min(total, 10**30), f"{term_label(formula.terms[widths.index(widest)])} has {widest:,}"
+            )
         for place, (term, codings) in enumerate(coded):
             self._add(place, term, codings)
 

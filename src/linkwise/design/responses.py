@@ -26,7 +26,9 @@ class ResponseReader:
     def learn(node: Node, family: Family, sample: Sample) -> "ResponseReader":
         if node.label in sample.suffixes and not (family.has_trials and _is_pair(node)):
             hint = "Give two columns" if family.has_trials else 'Use family="binomial"'
-            raise node.error(f"{node.label} does not suit the {family.name} family. {hint}: cbind(successes, failures).")
+            raise node.error(
+                f"{node.label} does not suit the {family.name} family. {hint}: cbind(successes, failures)."
+            )
         levels = sample.levels.get(node.label)
         if levels is None or not family.has_trials:
             return ResponseReader(node, family, sample.roles, None)
@@ -45,7 +47,10 @@ class ResponseReader:
         return self.node.children if _is_pair(self.node) else ()
 
     def read(self, rows: Rows) -> Response:
-        weights, frequency = _amounts(rows, self.roles.weights, "Weights"), _amounts(rows, self.roles.frequency, "Frequencies")
+        weights, frequency = (
+            _amounts(rows, self.roles.weights, "Weights"),
+            _amounts(rows, self.roles.frequency, "Frequencies"),
+        )
         family = self.family
         if self.counts:
             successes, failures = (_amounts(rows, node, "Counts of successes and failures") for node in self.counts)

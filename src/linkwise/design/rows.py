@@ -30,7 +30,11 @@ class Rows:
     def part(self, start: int, stop: int) -> "Rows":
         at = self.at
         stop = min(stop, self.n_rows)
-        rows = Rows(self.scope, slice(at.start + start, at.start + stop) if isinstance(at, slice) else at[start:stop], self.levels)
+        rows = Rows(
+            self.scope,
+            slice(at.start + start, at.start + stop) if isinstance(at, slice) else at[start:stop],
+            self.levels,
+        )
         rows._lookups = self._lookups
         return rows
 
@@ -111,7 +115,9 @@ def _refuse_unusable(scope: Scope, node: Node, kept: Bools) -> None:
     if not bad.any():
         return
     row = int(bad.argmax())
-    inputs = {name.name: scope.value(name) for name in node.names if name is not node and name.name in scope.frame.names}
+    inputs = {
+        name.name: scope.value(name) for name in node.names if name is not node and name.name in scope.frame.names
+    }
     causes = [f"{name} is {column[row]:.10g}" for name, column in inputs.items() if isinstance(column, np.ndarray)]
     where = f", where {' and '.join(causes)}" if causes else ""
     shown = f"infinite ({value[row]})" if isinstance(value, np.ndarray) and np.isinf(value[row]) else "undefined"

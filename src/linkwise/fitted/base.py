@@ -139,6 +139,15 @@ class FittedModel(ABC):
         """The other parameters by name, one estimand each."""
         return {}
 
+    @property
+    def auxiliary_method(self) -> Literal["profile", "wald"]:
+        """The default interval for those."""
+        try:
+            self.profiled(next(iter(self.auxiliary.values())))
+        except MethodError:
+            return "wald"
+        return "profile"
+
     def settle(self, estimands: Estimands) -> Settled:
         return Settled(estimands.values(self.params))
 
@@ -176,7 +185,9 @@ class FittedModel(ABC):
         return self.likelihood().dispersion
 
     def skovgaard(self, other: Floats) -> Skovgaard:
-        raise MethodError(f'The r* correction is not available for a {self.title.lower()}. Use method="{self.default_method}".')
+        raise MethodError(
+            f'The r* correction is not available for a {self.title.lower()}. Use method="{self.default_method}".'
+        )
 
     def comparable(self, others: "list[FittedModel]") -> "FittedModel":
         """This model, refitted if need be so that its likelihood can be compared with theirs."""
@@ -207,13 +218,19 @@ class FittedModel(ABC):
 
     def shown_columns(self, frame: Frame) -> list[str]:
         """The columns of new data that a table of predictions repeats."""
-        return [name for name in self.design.columns_of([*self.predictors, *self.design.offset_nodes]) if name in frame.names]
+        return [
+            name
+            for name in self.design.columns_of([*self.predictors, *self.design.offset_nodes])
+            if name in frame.names
+        ]
 
     def predictor(self, rows: Rows, scale: Literal["response", "link"], **options: Any) -> Estimands:
         """The mean of each row, or its linear predictor. `options` are those particular to the kind of model."""
         refuse_options(self, options)
         new = self.design.encode(rows)
-        return LinearEstimands(new.x, new.offset, IDENTITY if scale == "link" else Scale.of_mean(self.family), new.estimable)
+        return LinearEstimands(
+            new.x, new.offset, IDENTITY if scale == "link" else Scale.of_mean(self.family), new.estimable
+        )
 
     def extra_spread(self, rows: Rows, **options: Any) -> Numbers:
         """The variance that a new observation's linear predictor has beyond that of `predictor(rows, "link")`."""

@@ -115,14 +115,20 @@ class LinearEstimands(Estimands):
 
     def take(self, which: Ints) -> "Estimands":
         shift = None if self.shift is None else self.shift[which]
-        return LinearEstimands(self.rows.take(which), shift, self.scale, self._estimable_at(which))
+        taken = LinearEstimands(self.rows.take(which), shift, self.scale, self._estimable_at(which))
+        taken.not_profilable = self.not_profilable
+        return taken
 
 
 class SmoothEstimands(Estimands):
     """`function(params)` gives the values and their Jacobian."""
 
     def __init__(
-        self, function: Callable[[Floats], tuple[Floats, Floats]], size: int, scale: Scale = IDENTITY, estimable: Bools | None = None
+        self,
+        function: Callable[[Floats], tuple[Floats, Floats]],
+        size: int,
+        scale: Scale = IDENTITY,
+        estimable: Bools | None = None,
     ) -> None:
         super().__init__(size, scale, estimable)
         self.function = function

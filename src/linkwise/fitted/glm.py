@@ -25,23 +25,38 @@ from linkwise.linalg.block import Gram
 class GlmModel(FittedModel):
     title = "Generalized linear model"
 
-    def __init__(self, design: Design, *, start: Floats | None = None, firth: bool = False, vcov: str = "model") -> None:
+    def __init__(
+        self, design: Design, *, start: Floats | None = None, firth: bool = False, vcov: str = "model"
+    ) -> None:
         self.design, self.family, self.firth, self._vcov = design, design.family, firth, vcov
-        self.optimum = optimum = maximise_glm(design.chunks, self.family, preview=design.preview, start=start, firth=firth)
+        self.optimum = optimum = maximise_glm(
+            design.chunks, self.family, preview=design.preview, start=start, firth=firth
+        )
         self.params, self.path = optimum.solution.params, optimum.solution.path
         self._eta = partial(limiting_eta, self.params, optimum.recession)
-        loss = GlmSurface(design.chunks, self.family).evaluate(self.params, None).loss if firth else optimum.solution.loss
+        loss = (
+            GlmSurface(design.chunks, self.family).evaluate(self.params, None).loss if firth else optimum.solution.loss
+        )
         self.deviance, self.df_resid = max(2 * loss, 0.0), design.n_observations - design.rank
         self.dispersion, self._clusters = 1.0, 0
         if self.family.estimates_dispersion:
-            pearson = self.deviance if self.family.mean_range[0] < 0 else sums.pearson_statistic(design, self.family, self._eta)
+            pearson = (
+                self.deviance
+                if self.family.mean_range[0] < 0
+                else sums.pearson_statistic(design, self.family, self._eta)
+            )
             self.dispersion = pearson / self.df_resid if self.df_resid > 0 else math.nan
         bread = optimum.unscaled_covariance
         if design.sample.roles.cluster is not None:
-            self.covariance, self._clusters = clustered_sandwich(design, optimum.chunks, self.family, self.params, bread, vcov)
+            self.covariance, self._clusters = clustered_sandwich(
+                design, optimum.chunks, self.family, self.params, bread, vcov
+            )
             self.errors = f"clustered ({'HC0' if vcov == 'HC0' else 'CR1'}, {self._clusters} clusters)"
         elif vcov != "model":
-            self.covariance, self.errors = sandwich(design, optimum.chunks, self.family, self.params, bread, vcov), f"robust ({vcov})"
+            self.covariance, self.errors = (
+                sandwich(design, optimum.chunks, self.family, self.params, bread, vcov),
+                f"robust ({vcov})",
+            )
         else:
             self.covariance = bread * self.dispersion if self.family.estimates_dispersion else bread
         self.default_method = "profile" if self.errors == "model" else "wald"
@@ -78,7 +93,9 @@ class GlmModel(FittedModel):
         if optimum.flat is not None:
             jacobian = estimands.at(self.params)[1]
             irregular = on_walls(jacobian, optimum.solution.binding, optimum.flat)
-            values = np.where(irregular & (np.abs(values) < 1e-12 * (np.abs(jacobian) @ np.abs(self.params))), 0.0, values)
+            values = np.where(
+                irregular & (np.abs(values) < 1e-12 * (np.abs(jacobian) @ np.abs(self.params))), 0.0, values
+            )
         if optimum.recession is not None:
             limits, moves = limiting_values(estimands, self.params, optimum.recession)
             values, irregular = np.where(moves, limits, values), irregular | moves
@@ -92,7 +109,15 @@ class GlmModel(FittedModel):
             )
         optimum = self.optimum
         solution = optimum.solution
-        return Likelihood(optimum.surface, solution.params, solution.loss, self.covariance, self.dispersion, self.wald_df, self._is_regular)
+        return Likelihood(
+            optimum.surface,
+            solution.params,
+            solution.loss,
+            self.covariance,
+            self.dispersion,
+            self.wald_df,
+            self._is_regular,
+        )
 
     @property
     def surface(self) -> Surface:
@@ -106,16 +131,22 @@ class GlmModel(FittedModel):
         if self.firth or not self.family.has_likelihood:
             lacks = "Firth's penalty already corrects the likelihood" if self.firth else "a quasi family has none"
             raise MethodError(f'The r* correction is to a true likelihood, and {lacks}. Use method="profile" or "lr".')
-        information, scores, likelihoods = self.design.chunks.total(partial(_skovgaard, self.family, self.params, other))
+        information, scores, likelihoods = self.design.chunks.total(
+            partial(_skovgaard, self.family, self.params, other)
+        )
         return Skovgaard(information.matrix(), scores.matrix(), likelihoods)
 
     def boundary_parameters(self, smaller: FittedModel) -> int | None:
         if self.firth or getattr(smaller, "firth", False):
-            raise MethodError("Each Firth fit has its own penalty, so two do not compare. Use anova() or test() on the larger.")
+            raise MethodError(
+                "Each Firth fit has its own penalty, so two do not compare. Use anova() or test() on the larger."
+            )
         return super().boundary_parameters(smaller)
 
     def refit(self, y: Floats) -> "GlmModel":
-        return GlmModel(self.design.with_chunk(self.design.unrepeated("A refit").with_y(y)), firth=self.firth, vcov=self._vcov)
+        return GlmModel(
+            self.design.with_chunk(self.design.unrepeated("A refit").with_y(y)), firth=self.firth, vcov=self._vcov
+        )
 
     def refit_many(self, responses: Floats) -> tuple[Floats, Bools]:
         if self.firth or not self._is_regular:
@@ -125,7 +156,9 @@ class GlmModel(FittedModel):
     def notes(self) -> list[str]:
         notes = []
         if self.firth:
-            notes.append("Estimates have Firth's bias reduction, and profile intervals are of the penalised likelihood.")
+            notes.append(
+                "Estimates have Firth's bias reduction, and profile intervals are of the penalised likelihood."
+            )
         if self.optimum.recession is not None:
             values = self.settle(self.coefficients).values
             named = [name for name, value in zip(self.names, values, strict=True) if not math.isfinite(value)]

@@ -65,4 +65,6 @@ def _meat(family: Family, params: Floats, bread: Floats, kind: str, chunk: Chunk
 def _cluster_scores(family: Family, params: Floats, chunk: Chunk) -> tuple[Ints, Floats]:
     assert chunk.cluster is not None
     clusters, which = np.unique(chunk.cluster, return_inverse=True)
-    return clusters, chunk.x.group_sums(which, len(clusters), family.terms(chunk.response, chunk.eta(params), None).score)
+    return clusters, chunk.x.group_sums(
+        which, len(clusters), family.terms(chunk.response, chunk.eta(params), None).score
+    )

@@ -27,7 +27,9 @@ def fit_many(chunk: Chunk, family: Family, responses: Floats, start: Floats, sca
     return np.vstack(found), np.concatenate(converged)
 
 
-def _newton(chunk: Chunk, family: Family, products: Floats, start: Floats, scale: float, y: Floats) -> tuple[Floats, Bools]:
+def _newton(
+    chunk: Chunk, family: Family, products: Floats, start: Floats, scale: float, y: Floats
+) -> tuple[Floats, Bools]:
     params, converged = np.tile(start, (len(y), 1)), np.zeros(len(y), dtype=bool)
     active = np.arange(len(y))
     for step in range(_STEPS):
@@ -44,7 +46,11 @@ def _newton(chunk: Chunk, family: Family, products: Floats, start: Floats, scale
             decrement[(wall.side * (eta - wall.eta)).max(axis=1) >= 0] = np.nan
         params[active] += change
         # The step just taken squares this once more. Under separation it would fall only by a factor e a step.
-        converged[active] = (decrement >= 0) & (decrement < 1e-9) & (np.abs(change).max(axis=1) < 1e-2 * (1 + np.abs(params[active]).max(axis=1)))
+        converged[active] = (
+            (decrement >= 0)
+            & (decrement < 1e-9)
+            & (np.abs(change).max(axis=1) < 1e-2 * (1 + np.abs(params[active]).max(axis=1)))
+        )
         if not (active := active[~converged[active] & (decrement >= 0)]).size:
             break
     return params, converged

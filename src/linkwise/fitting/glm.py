@@ -40,12 +40,19 @@ class Optimum:
 
 
 def maximise_glm(
-    chunks: Store[Chunk], family: Family, *, preview: Store[Chunk] | None = None, start: Floats | None = None, firth: bool = False
+    chunks: Store[Chunk],
+    family: Family,
+    *,
+    preview: Store[Chunk] | None = None,
+    start: Floats | None = None,
+    firth: bool = False,
 ) -> Optimum:
     plain = GlmSurface(chunks, family, costly_curvature=preview is not None and start is None)
     surface = FirthSurface(plain) if firth else plain
     if start is not None and (plain.crossed_walls(start) or not math.isfinite(plain.evaluate(start, None).loss)):
-        raise OptionError(f"start= gives a mean that is impossible for the {family.name} family. Change it or leave it out.")
+        raise OptionError(
+            f"start= gives a mean that is impossible for the {family.name} family. Change it or leave it out."
+        )
     best = None
     for first, information in _starts(plain, preview, start):
         solution = minimise(surface, first, information=information)
@@ -66,7 +73,9 @@ def maximise_glm(
     raise best.failure()
 
 
-def _starts(surface: GlmSurface, preview: Store[Chunk] | None, start: Floats | None) -> Iterator[tuple[Floats, Floats | None]]:
+def _starts(
+    surface: GlmSurface, preview: Store[Chunk] | None, start: Floats | None
+) -> Iterator[tuple[Floats, Floats | None]]:
     """Each start to try, with a guess at the information if there is one."""
     if start is not None:
         yield start, None
@@ -75,7 +84,9 @@ def _starts(surface: GlmSurface, preview: Store[Chunk] | None, start: Floats | N
         rough = minimise(few, next(starting_points(few)), tolerance=1e-2, iterations=12, final_information=False)
         factor = cholesky(rough.information) if rough.converged else None
         # A level that the preview all but missed would be a poor start.
-        if factor is not None and (surface.family.mean_range[0] < 0 or factor.pivots().min() > 0.25 * few.scale(rough.loss)):
+        if factor is not None and (
+            surface.family.mean_range[0] < 0 or factor.pivots().min() > 0.25 * few.scale(rough.loss)
+        ):
             yield rough.params, rough.information * (surface.mass / few.mass)
     for params in starting_points(surface):
         yield params, None
@@ -125,7 +136,9 @@ def _limiting_optimum(surface: GlmSurface, stopped: Solution, recession: Recessi
         information = held.evaluate(solution.params, "expected").information
         assert information is not None
         inner = None if solution.binding is None else _optimum(held, finite, solution, None)
-        covariance = damped_cholesky(information).inverse() - unseen / weight if inner is None else inner.unscaled_covariance
+        covariance = (
+            damped_cholesky(information).inverse() - unseen / weight if inner is None else inner.unscaled_covariance
+        )
     reach = max(surface.chunks.map(lambda chunk: float(np.abs(chunk.eta(solution.params)).max(initial=0.0))))
     far = solution.params + (reach + min(abs(float(family.link(1e-17))), 1e9)) * recession.direction
     loss = finite.evaluate(solution.params, None).loss + surface.chunks.total(partial(_limit_loss, family, recession))

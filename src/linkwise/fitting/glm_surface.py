@@ -38,7 +38,9 @@ class GlmSurface(Surface):
         if not self.has_walls:
             return None
         found = [walls for part in self.chunks.map(partial(_crossed, self.family, params, margin)) for walls in part]
-        return Walls(np.vstack([w.normals for w in found]), np.concatenate([w.limits for w in found])) if found else None
+        return (
+            Walls(np.vstack([w.normals for w in found]), np.concatenate([w.limits for w in found])) if found else None
+        )
 
     @cached_property
     def _moments(self) -> tuple[float, float, float, float]:
@@ -71,7 +73,9 @@ class GlmSurface(Surface):
         return max(2 * loss / self._moments[0] if self.family.estimates_dispersion else 1.0, self._resolution)
 
 
-def _sums(family: Family, params: Floats, curvature: Curvature | None, chunk: Chunk) -> tuple[float, Floats, Gram | None]:
+def _sums(
+    family: Family, params: Floats, curvature: Curvature | None, chunk: Chunk
+) -> tuple[float, Floats, Gram | None]:
     loss, score, weight = family.terms(chunk.response, chunk.eta(params), curvature)
     return float(np.add.reduce(loss)), chunk.x.transposed_times(score), None if weight is None else chunk.x.gram(weight)
 

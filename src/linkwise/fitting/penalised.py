@@ -17,7 +17,9 @@ class PenalisedSurface(Surface):
     def evaluate(self, params: Floats, curvature: Curvature | None) -> Point:
         loss, score, information = self.surface.evaluate(params, curvature)
         pull = self.penalty @ params
-        return Point(loss + 0.5 * float(params @ pull), score - pull, None if information is None else information + self.penalty)
+        return Point(
+            loss + 0.5 * float(params @ pull), score - pull, None if information is None else information + self.penalty
+        )
 
     def crossed_walls(self, params: Floats) -> Walls | None:
         return self.surface.crossed_walls(params)

@@ -52,7 +52,9 @@ class Recession:
         sides = np.where(gradients[moves] @ self.direction < 0, -1.0, 1.0)
         distinct, which = _distinct_rows(along[moves] * (sides / lengths[moves])[:, None])
         # By Farkas's lemma, it never falls along the cone only if it is a positive sum of the cone's faces.
-        one_way = np.array([nnls(self.cone.T, row, maxiter=50 * max(self.cone.shape))[1] < _ZERO for row in distinct], dtype=bool)
+        one_way = np.array(
+            [nnls(self.cone.T, row, maxiter=50 * max(self.cone.shape))[1] < _ZERO for row in distinct], dtype=bool
+        )
         signs = np.zeros(len(gradients))
         signs[moves] = np.where(one_way[which], sides, np.nan)
         return signs

@@ -40,7 +40,9 @@ def starting_points(surface: GlmSurface, penalty: Floats | None = None) -> Itera
         return
     room = min(abs(float(family.link(typical)) - wall.eta) for wall in family.walls)
     for share in (0.5, 1e-3, 1e-7):
-        if (inside := nearest_inside(partial(surface.crossed_walls, margin=share * room), cautious, metric)) is not None:
+        if (
+            inside := nearest_inside(partial(surface.crossed_walls, margin=share * room), cautious, metric)
+        ) is not None:
             yield inside
             return
 

@@ -88,7 +88,9 @@ class Bootstrap:
         for start in range(0, estimands.size, batch):
             which = np.arange(start, min(start + batch, estimands.size))
             some = estimands.take(which)
-            draws = np.vstack([some.values_many(regular).reshape(-1, len(which)), *(refit.settle(some).values for refit in irregular)])
+            draws = np.vstack(
+                [some.values_many(regular).reshape(-1, len(which)), *(refit.settle(some).values for refit in irregular)]
+            )
             # A refit that leaves a value undetermined counts against both limits.
             lows[which] = np.partition(np.where(np.isnan(draws), -np.inf, draws), rank - 1, axis=0)[rank - 1]
             highs[which] = np.partition(np.where(np.isnan(draws), np.inf, draws), count - rank, axis=0)[count - rank]

@@ -26,12 +26,16 @@ class Request:
     bootstrap: Bootstrap
 
     @staticmethod
-    def of(model: FittedModel, level: float, method: str | None, replicates: int = 2000, seed: int | None = 0) -> "Request":
+    def of(
+        model: FittedModel, level: float, method: str | None, replicates: int = 2000, seed: int | None = 0
+    ) -> "Request":
         chosen = model.default_method if method is None else choose("method", method, METHODS)
         return Request(checked_level(level), chosen, Bootstrap(model, replicates, seed))
 
 
-def interval_table(model: FittedModel, estimands: Estimands, request: Request, critical: Numbers | None = None) -> Table:
+def interval_table(
+    model: FittedModel, estimands: Estimands, request: Request, critical: Numbers | None = None
+) -> Table:
     """estimate, std_error, conf_low and conf_high, on the scale of the answer. `critical` replaces the pointwise one."""
     found, scale = estimates(model, estimands), estimands.scale
     answers, errors = scale.answer(found.values), np.abs(scale.slope(found.values)) * found.errors
@@ -42,6 +46,15 @@ def interval_table(model: FittedModel, estimands: Estimands, request: Request, c
         plain = symmetric(answers, errors, critical)
         lows, highs = plain if found.irregular is None else np.where(found.irregular, (lows, highs), plain)
     return {"estimate": answers, "std_error": errors, "conf_low": lows, "conf_high": highs}
+
+
+def stacked(tables: list[Table]) -> Table:
+    """The rows of several tables of arrays, in order."""
+    return (
+        tables[0]
+        if len(tables) == 1
+        else {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
+    )
 
 
 def working_limits(

@@ -91,7 +91,9 @@ class Block:
         for width, codes, values in slots:
             kept = np.append(columns[start : start + width], False)
             if left := int(kept.sum()):
-                selected.append(Slot(left, np.where(kept, np.cumsum(kept) - 1, left).astype(codes.dtype)[codes], values))
+                selected.append(
+                    Slot(left, np.where(kept, np.cumsum(kept) - 1, left).astype(codes.dtype)[codes], values)
+                )
             start += width
         return Block(np.vstack([leading.T, dense.T[columns[: dense.shape[1]]]]).T, selected)
 

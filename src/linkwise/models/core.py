@@ -1,7 +1,7 @@
 """The numbers that every fit holds, and the way between the caller's tables and the model."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -191,7 +191,9 @@ class FitCore:
             if values is None:
                 continue
             if f"({role})" not in model.design.sample.roles.given:
-                raise OptionError(f"{role}= is for a model fitted with an array as {role}=. Put it in the new data instead.")
+                raise OptionError(
+                    f"{role}= is for a model fitted with an array as {role}=. Put it in the new data instead."
+                )
             role_node(role, frame.column(values) if isinstance(values, str) else values, frame, given)
         return frame, model.new_rows(frame, given, **(options or {}))
 
@@ -202,7 +204,10 @@ class FitCore:
             missing = np.ones(frame.n_rows, dtype=bool)
             missing[rows.positions] = False
             nearest = np.maximum(np.cumsum(~missing) - 1, 0)
-            table = {name: np.asarray(values)[nearest] if rows.n_rows else np.zeros(len(nearest)) for name, values in table.items()}
+            table = {
+                name: np.asarray(values)[nearest] if rows.n_rows else np.zeros(len(nearest))
+                for name, values in table.items()
+            }
         library = frame.library if frame.is_native else self._model.design.sample.source.library
         return to_native(table, library, beside=frame, keep=self._model.shown_columns(frame), missing=missing)
 
@@ -210,13 +215,22 @@ class FitCore:
 def checked_coefficients(argument: str, values: Any, names: tuple[str, ...]) -> Floats:
     """One number for each name. nan, which an aliased coefficient is reported as, counts as zero."""
     try:
-        array = np.array([values[name] for name in names] if isinstance(values, Mapping) else values, dtype=float, ndmin=1)
+        array = np.array(
+            [values[name] for name in names] if isinstance(values, Mapping) else values, dtype=float, ndmin=1
+        )
     except (KeyError, TypeError, ValueError):
         array = None
     if array is None or array.shape != (len(names),) or np.isinf(array).any():
         shown = ", ".join(names[:12]) + ", ..." * (len(names) > 12)
         raise OptionError(f"{argument}= must be {len(names)} finite numbers, one for each of: {shown}.")
     return np.nan_to_num(array)
+
+
+def as_list(value: Any) -> list[Any]:
+    """One item, several or none."""
+    return (
+        [] if value is None else list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    )
 
 
 def _whole_if_exact(count: float) -> float:

@@ -19,14 +19,21 @@ class Holder:
     def chi_square(self, loss: float) -> float:
         return max(2 * (loss - self.likelihood.loss), 0.0) / self.likelihood.dispersion
 
-    def fit(self, estimands: Estimands, values: Numbers, start: Floats | None = None, tolerance: float = 1e-13) -> Solution:
+    def fit(
+        self, estimands: Estimands, values: Numbers, start: Floats | None = None, tolerance: float = 1e-13
+    ) -> Solution:
         """The caller checks that the solution is `feasible` and `converged`."""
         if start is None:
             start = self.likelihood.params if self.likelihood.is_regular else self.anchor(1.0)
         constraint = partial(_gaps, estimands, values)
         surface = self.likelihood.surface
         return minimise(
-            surface, start, constraint=constraint, information=self._information, tolerance=tolerance, final_information=False
+            surface,
+            start,
+            constraint=constraint,
+            information=self._information,
+            tolerance=tolerance,
+            final_information=False,
         )
 
     @cached_property

@@ -35,7 +35,11 @@ def profile_limits(
         return ends[:, 0], ends[:, 1]
     irregular = np.zeros(estimands.size, dtype=bool) if irregular is None else irregular
     wanted = np.flatnonzero(irregular | ~np.isnan(values))
-    values = own.values(likelihood.params) if own is not estimands else np.where(irregular, values, own.values(likelihood.params))
+    values = (
+        own.values(likelihood.params)
+        if own is not estimands
+        else np.where(irregular, values, own.values(likelihood.params))
+    )
     batches = [wanted[start : start + _BATCH] for start in range(0, len(wanted), _BATCH)]
     for batch in track(batches, "Profiling", len(batches)):
         finder = _Finder(holder, own.take(batch), values[batch], irregular[batch])
@@ -60,7 +64,9 @@ class _Finder:
         quick = np.flatnonzero(~self.irregular[which])
         if self.estimands.is_linear and quick.size:
             gradients = self.estimands.at(likelihood.params)[1][which[quick]]
-            points, settled = sweep(likelihood, gradients, roots[quick], None if starts is None else starts[quick], exact)
+            points, settled = sweep(
+                likelihood, gradients, roots[quick], None if starts is None else starts[quick], exact
+            )
             limits = self.values[which[quick]] + ((points - likelihood.params) * gradients).sum(axis=1)
             # Flat directions, at infinity or along a wall, are outside the covariance that steers the sweeps.
             for at in np.flatnonzero(settled):
@@ -93,13 +99,18 @@ def _corrected(finder: _Finder, correction: Correction, which: Ints, targets: Fl
     active = np.arange(len(roots))
     for _ in range(50):
         # A limit at infinity or on a boundary has no correction, and stays where it is.
-        shifts = [math.nan if (at := limits[end].params) is None else correction.at(ones[which[end]], at, -roots[end]) for end in active]
+        shifts = [
+            math.nan if (at := limits[end].params) is None else correction.at(ones[which[end]], at, -roots[end])
+            for end in active
+        ]
         misses = roots[active] - np.array(shifts) - targets[active]
         going = np.abs(misses) > 2e-8
         active, misses = active[going], misses[going]
         if not active.size:
             return limits
-        slopes = np.clip(np.nan_to_num((misses - last_misses[active]) / (roots[active] - last_roots[active]), nan=1.0), 0.2, 5.0)
+        slopes = np.clip(
+            np.nan_to_num((misses - last_misses[active]) / (roots[active] - last_roots[active]), nan=1.0), 0.2, 5.0
+        )
         last_roots[active], last_misses[active] = roots[active], misses
         roots[active] -= misses / slopes
         best = finder.holder.likelihood.params

@@ -25,7 +25,9 @@ class _Inside(NamedTuple):
     root: float
 
 
-def search(holder: Holder, estimand: Estimands, side: int, critical: float, start: Floats, tolerance: float = 1e-13) -> Limit:
+def search(
+    holder: Holder, estimand: Estimands, side: int, critical: float, start: Floats, tolerance: float = 1e-13
+) -> Limit:
     """The value, on one side of its value at `start`, at which the root deviance has risen to `critical`."""
     likelihood = holder.likelihood
     values, jacobian = estimand.at(start)
@@ -56,9 +58,13 @@ def search(holder: Holder, estimand: Estimands, side: int, critical: float, star
             continue
         slope = side * multiplier(solution, estimand.at(solution.params)[1][0]) / likelihood.dispersion
         newton = (critical - root) * root / slope if slope > 0 and root > 1e-3 else math.inf
-        if abs(critical - root) < 1e-9 or (abs(critical - root) < 1e-6 and math.isfinite(newton) and tolerance >= 1e-13):
+        if abs(critical - root) < 1e-9 or (
+            abs(critical - root) < 1e-6 and math.isfinite(newton) and tolerance >= 1e-13
+        ):
             on_wall = solution.binding is not None and len(solution.binding)
-            return Limit(value + side * newton if math.isfinite(newton) else value, None if on_wall else solution.params)
+            return Limit(
+                value + side * newton if math.isfinite(newton) else value, None if on_wall else solution.params
+            )
         if root < critical:
             before, inside = inside, _Inside(value, solution.params, root)
         else:
@@ -68,14 +74,18 @@ def search(holder: Holder, estimand: Estimands, side: int, critical: float, star
             following = value + side * newton
             between = side * (following - inside.value) > 0 and side * (outside - following) > 0
             value = following if between else (inside.value + outside) / 2
-        elif abs(value) > 1e300 or (abs(value - origin) > 1e6 * spread and critical - root > 1e3 * (root - before.root)):
+        elif abs(value) > 1e300 or (
+            abs(value - origin) > 1e6 * spread and critical - root > 1e3 * (root - before.root)
+        ):
             return Limit(side * math.inf, None, _has_pole(holder, estimand, side, critical, before, inside))
         else:
             value += side * min(newton, 4 * stride)
     raise ConvergenceError('A profile limit could not be found. Use method="wald", or simplify the model.')
 
 
-def _has_pole(holder: Holder, estimand: Estimands, side: int, critical: float, before: _Inside, inside: _Inside) -> bool:
+def _has_pole(
+    holder: Holder, estimand: Estimands, side: int, critical: float, before: _Inside, inside: _Inside
+) -> bool:
     beyond = inside.params + 2 * (inside.params - before.params)
     if estimand.is_linear or not side * estimand.values(beyond)[0] < 0:
         return False

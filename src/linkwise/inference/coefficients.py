@@ -1,0 +1,79 @@
+"""The table of coefficients."""
+
+import numpy as np
+
+from linkwise.arrays import Bools, Floats
+from linkwise.data.tables import Table
+from linkwise.errors import ConvergenceError
+from linkwise.fitted.base import FittedModel
+from linkwise.fitted.estimands import Estimands
+from linkwise.inference.hypotheses import signed_statistics
+from linkwise.inference.multiplicity import Adjustment
+from linkwise.inference.reference import p_values
+from linkwise.inference.wald import estimates
+
+
+def tabled(model: FittedModel) -> tuple[list[str], Estimands]:
+    which, names = model.tabled, model.names
+    return [names[at] for at in which], model.coefficients if len(which) == len(names) else model.coefficients.take(
+        which
+    )
+
+
+def coefficient_table(model: FittedModel, adjust: str | None = None) -> Table:
+    names, coefficients = tabled(model)
+    values, errors, _ = estimates(model, coefficients)
+    statistics, df = values / errors, model.reference_df(coefficients)
+    return {
+        "term": names,
+        "estimate": values,
+        "std_error": errors,
+        "statistic": statistics,
+        "df": np.array(np.broadcast_to(df, values.shape), dtype=float),
+        "p_value": Adjustment(model, coefficients, adjust).p_values(statistics, df),
+    }
+
+
+def summary_table(model: FittedModel) -> Table:
+    """The coefficient table, with the signed root of the likelihood-ratio test wherever Wald's would mislead."""
+    table = coefficient_table(model)
+    table["likelihood_ratio"] = replaced = np.zeros(len(table["term"]), dtype=bool)
+    if model.default_method != "profile":
+        return table
+    coefficients = tabled(model)[1]
+    irregular = estimates(model, coefficients).irregular
+    missing = replaced.copy() if irregular is None else irregular
+    for at in np.flatnonzero(missing | _suspects(model, coefficients, table["p_value"])):
+        try:
+            root, df = signed_statistics(model, coefficients.take(np.array([at])), "lr")
+        except ConvergenceError:
+            # No possible model has this coefficient at zero.
+            continue
+        if missing[at] or _misleads(table["p_value"][at], p_values(root, df)[0]):
+            table["statistic"][at], table["p_value"][at], replaced[at] = root[0], p_values(root, df)[0], True
+    return table
+
+
+def _misleads(wald: Floats, likelihood_ratio: Floats) -> Bools:
+    return (wald > 0.01) & (likelihood_ratio < np.minimum(0.05, wald / 5))
+
+
+def _suspects(model: FittedModel, coefficients: Estimands, wald: Floats) -> Bools:
+    """A large effect inflates its own standard error (Hauck & Donner 1977).
+
+    The loss where the Wald test believes the null fit to be is at least the true null fit's, so it clears most rows.
+    """
+    likelihood = model.likelihood()
+    values, jacobian = coefficients.at(likelihood.params)
+    # Working columns have a spread near one, so this distance is on the link scale.
+    large = np.abs(values) > 0.5 * np.linalg.norm(jacobian, axis=1)
+    suspects = (wald > 0.01) & (large | (model.family.link.name not in ("logit", "probit", "cloglog", "log")))
+    if (model.family.canonical and model.family.link.name == "identity") or not suspects.any():
+        return np.zeros(len(wald), dtype=bool)
+    towards = jacobian[suspects] @ likelihood.covariance
+    nulls = likelihood.params - towards * (values[suspects] / (towards * jacobian[suspects]).sum(axis=1))[:, None]
+    rise = 2 * (likelihood.surface.evaluate_many(nulls)[0] - likelihood.loss) / likelihood.dispersion
+    suspects[suspects] = np.isnan(rise) | _misleads(
+        wald[suspects], p_values(np.sqrt(np.maximum(rise, 0.0)), likelihood.df)
+    )
+    return suspects

@@ -1,0 +1,118 @@
+"""Likelihood-ratio tests between separately fitted, nested models."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from linkwise.data.tables import Table
+from linkwise.design.design import Design
+from linkwise.errors import MethodError
+from linkwise.fitted.base import FittedModel
+from linkwise.inference.hypotheses import denominator
+from linkwise.inference.reference import joint_test
+from linkwise.linalg.cholesky import damped_cholesky
+
+_WHAT = "lw.anova"
+
+
+def nested_table(given: Sequence[FittedModel]) -> Table:
+    """One row for each model, the smallest first, each tested against the one before."""
+    for model in given:
+        if model.errors != "model":
+            raise MethodError(
+                f"A likelihood-ratio test takes the model's variance as true, and a fit here has {model.errors} standard "
+                "errors because it may not be. Use anova() or test() on the larger fit."
+            )
+        _check_same_rows(given[0].design, model.design)
+    models = [model.comparable([other for other in given if other is not model]) for model in given]
+    models.sort(key=lambda model: model.n_parameters)
+    rows = [(math.nan, math.nan, math.nan, math.nan)]
+    for smaller, larger in pairwise(models):
+        on_boundary = _check_nested(smaller, larger)
+        chi_square, count, df = larger.gain_over(smaller)
+        if math.isfinite(df) and math.isfinite(df := models[-1].wald_df):
+            # As in R, every F test takes its dispersion from the largest model.
+            chi_square *= larger.dispersion / models[-1].dispersion
+        rows.append((count, df, joint_test(chi_square, count, df)[0], _p_value(chi_square, count, df, on_boundary)))
+    counts, dfs, statistics, p_values = np.array(rows, dtype=float).T
+    log_likelihoods = np.array([model.log_likelihood for model in models])
+    sizes = np.array([model.n_parameters for model in models], dtype=float)
+    return {
+        "term": [_label(model, models) for model in models],
+        "n_parameters": sizes,
+        "deviance": np.array([model.deviance for model in models]),
+        "loglik": log_likelihoods,
+        "aic": 2 * (sizes - log_likelihoods),
+        "statistic": statistics,
+        "df": counts,
+        **({"df_resid": dfs} if denominator(dfs[1:]) else {}),
+        "p_value": p_values,
+    }
+
+
+def _p_value(chi_square: float, count: float, df: float, on_boundary: int) -> float:
+    """Parameters on their boundary make the reference a mixture of chi-squares (Self & Liang 1987)."""
+    if on_boundary and chi_square <= 1e-8:
+        return 1.0
+    tails = (
+        joint_test(chi_square, count - idle, df)[1] if count > idle or not on_boundary else 0.0
+        for idle in range(on_boundary + 1)
+    )
+    return sum(math.comb(on_boundary, idle) * tail for idle, tail in enumerate(tails)) / 2.0**on_boundary
+
+
+def _label(model: FittedModel, models: Sequence[FittedModel]) -> str:
+    text = "; ".join(prefix.replace("_", ": ") + design.formula.text for prefix, design in model.designs)
+    return text if len({other.family.name for other in models}) == 1 else f"{text} ({model.family.name})"
+
+
+def _check_same_rows(first: Design, second: Design) -> None:
+    if first.n_rows != second.n_rows:
+        raise MethodError(
+            f"These models were fitted to different rows ({first.n_rows} and {second.n_rows}), so their likelihoods do not "
+            "compare. If a predictor has missing values, drop those rows before fitting both."
+        )
+    responses = first.whole(_WHAT).response, second.whole(_WHAT).response
+    for part, values in (
+        ("responses", [r.y for r in responses]),
+        ("weights", [1.0 if r.mass is None else r.mass for r in responses]),
+    ):
+        if not np.allclose(values[0], values[1], rtol=1e-12, atol=0.0):
+            raise MethodError(
+                f"These models were fitted to different rows or {part}, so their likelihoods do not compare. "
+                "Fit both to the same rows, in the same order."
+            )
+    samples = first.weighty_rows(_WHAT), second.weighty_rows(_WHAT)
+    if samples[0].scope.frame.n_rows == samples[1].scope.frame.n_rows and not np.array_equal(
+        *(s.positions for s in samples)
+    ):
+        raise MethodError(
+            "These models dropped different rows for missing values. Drop those rows before fitting both."
+        )
+
+
+def _check_nested(smaller: FittedModel, larger: FittedModel) -> int:
+    wider = dict(larger.designs)
+    within = all(prefix in wider and _lies_within(design, wider[prefix]) for prefix, design in smaller.designs)
+    on_boundary = larger.boundary_parameters(smaller) if within else None
+    if on_boundary is None:
+        cause = (
+            "its family, link or random effects differ" if within else "it has terms or an offset that the other lacks"
+        )
+        raise MethodError(
+            f"These models are not nested: '{smaller.design.formula.text}' is not a special case of "
+            f"'{larger.design.formula.text}', as {cause}. Compare them by their aic."
+        )
+    return on_boundary
+
+
+def _lies_within(smaller: Design, larger: Design) -> bool:
+    """Whether the larger's columns can give a linear predictor of the smaller that is picked at random."""
+    small, large = smaller.whole(_WHAT), larger.whole(_WHAT)
+    left = small.eta(np.random.default_rng(0).normal(size=smaller.rank)) - large.eta(np.zeros(larger.rank))
+    size, factor = np.abs(left).max(), damped_cholesky(large.x.gram(None).matrix())
+    for _ in range(3):
+        left = left - large.x.times(factor.solve(large.x.transposed_times(left)))
+    return bool(np.abs(left).max() <= 1e-6 * size)

@@ -1,0 +1,92 @@
+"""The distribution of the largest |t| among several estimands (Hothorn, Bretz & Westfall 2008).
+
+The statistics are a radius times a direction. The radius is integrated exactly, and the directions by a fixed Sobol
+sequence (Genz & Bretz 2009, section 4.1.1), so every run gives the same answer.
+"""
+
+import math
+
+import numpy as np
+from scipy import special
+
+from linkwise.arrays import Floats
+from linkwise.fitted.base import FittedModel
+from linkwise.fitted.estimands import Estimands
+from linkwise.inference.reference import critical_value, p_values
+from linkwise.inference.wald import estimates
+from linkwise.linalg.threads import parallel_map
+
+_WORK = 2**31
+_BINS = 1024
+
+
+class LargestT:
+    def __init__(self, model: FittedModel, parts: list[Estimands]) -> None:
+        self._model, self._parts = model, [self._counted(model, part) for part in parts]
+        self.count = sum(part.size for part in parts)
+        self.df = min(
+            (float(np.nanmin(model.reference_df(part))) for part in self._parts if part.size), default=math.inf
+        )
+        loadings = self._loadings()
+        self.rank = loadings.shape[1]
+        self._reach = self._largest(loadings) if self.rank else np.ones(1)
+
+    def p_values(self, statistics: Floats) -> Floats:
+        single = p_values(statistics, self.df)
+        joint = np.array([self._tail(abs(statistic)) for statistic in statistics.tolist()])
+        return np.clip(joint, single, np.minimum(self.count * single, 1.0))
+
+    def critical_value(self, level: float) -> float:
+        from scipy.optimize import brentq
+
+        low, high = (float(critical_value(1 - (1 - level) / shares, self.df)) for shares in (1, max(self.count, 1)))
+        if self.rank <= 1 or not self._tail(low) > 1 - level:
+            return low
+        return (
+            high if self._tail(high) >= 1 - level else float(brentq(lambda c: self._tail(c) - (1 - level), low, high))
+        )
+
+    def _tail(self, value: float) -> float:
+        squares, rank = (value / self._reach) ** 2, max(self.rank, 1)
+        tails = special.chdtrc(rank, squares) if math.isinf(self.df) else special.fdtrc(rank, self.df, squares / rank)
+        return float(tails.mean())
+
+    @staticmethod
+    def _counted(model: FittedModel, part: Estimands) -> Estimands:
+        has_error = estimates(model, part).errors > 0
+        return part if has_error.all() else part.take(np.flatnonzero(has_error))
+
+    def _standardised(self, part: Estimands) -> Floats:
+        model = self._model
+        return part.at(model.params)[1] / np.sqrt(part.variances(model.params, model.covariance))[:, None]
+
+    def _loadings(self) -> Floats:
+        """The statistics are the standardised Jacobian times this, times independent standard normals."""
+        covariance = self._model.covariance
+        gram = sum((rows := self._standardised(part)).T @ rows for part in self._parts if part.size) + 0 * covariance
+        used = np.flatnonzero(gram.diagonal() > 0)
+        spreads = np.sqrt(covariance.diagonal()[used])
+        spreads[spreads == 0] = 1.0
+        sizes, vectors = np.linalg.eigh(covariance[np.ix_(used, used)] / np.outer(spreads, spreads))
+        root = spreads[:, None] * vectors * np.sqrt(np.maximum(sizes, 0.0))
+        sizes, vectors = np.linalg.eigh(root.T @ gram[np.ix_(used, used)] @ root)
+        loadings = np.zeros((len(covariance), int((sizes > 1e-10 * sizes.max(initial=0.0)).sum())))
+        loadings[used] = root @ vectors[:, ::-1][:, : loadings.shape[1]]
+        return np.asarray(loadings * np.sign(np.cos(np.arange(len(loadings))) @ loadings))
+
+    def _largest(self, loadings: Floats) -> Floats:
+        """The largest |statistic| in each direction at radius one, as the means of equal bins."""
+        from scipy.stats import qmc
+
+        power = int(np.clip(math.log2(_WORK / (self.count * (self.rank + 2))), 10, 15))
+        directions = special.ndtri(qmc.Sobol(self.rank, rng=0).random_base2(power).clip(1e-12, 1 - 1e-12))
+        directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+
+        def largest(part: Estimands) -> Floats:
+            rows, found, step = self._standardised(part) @ loadings, np.zeros(len(directions)), max(2**17 >> power, 32)
+            for start in range(0, len(rows), step):
+                found = np.maximum(found, np.abs(rows[start : start + step] @ directions.T).max(axis=0))
+            return found
+
+        reach = np.max(list(parallel_map(largest, [part for part in self._parts if part.size])), axis=0)
+        return np.asarray(np.sort(reach).reshape(_BINS, -1).mean(axis=1))

@@ -28,22 +28,41 @@ class Sample:
     counts: Floats
 
     @classmethod
-    def of(cls, x: Floats) -> Self:
-        """From finite values, shaped (rows,) or (rows, covariates)."""
-        if x.ndim == 1 or x.shape[1] == 1:
-            points, counts = np.unique(x, return_counts=True)
+    def of(cls, x: Floats, counts: Floats | None = None) -> Self:
+        """From finite values, shaped (rows,) or (rows, covariates), each row taken `counts` times."""
+        order = None
+        if x.ndim > 1 and x.shape[1] > 1:
+            ordered = x[order := np.lexsort(x.T[::-1])]
+            changes = (ordered[1:] != ordered[:-1]).any(axis=1)
         else:
-            points, counts = np.unique(x, return_counts=True, axis=0)
-        return cls(points.astype(np.float64, copy=False), counts.astype(np.float64))
+            ordered = np.sort(x, axis=None) if counts is None else x.ravel()[order := np.argsort(x, axis=None)]
+            changes = ordered[1:] != ordered[:-1]
+        ordered = ordered.astype(np.float64, copy=False)
+        each = np.ones(len(x)) if counts is None else counts[order]
+        if changes.all():
+            return cls(ordered, each)
+        starts = np.flatnonzero(np.concatenate([[True], changes]))
+        return cls(ordered[starts], np.add.reduceat(each, starts))
 
     @classmethod
     def merged(cls, chunks: Sequence[Self]) -> Self:
         if len(chunks) == 1:
             return chunks[0]
-        stacked = np.concatenate([chunk.points for chunk in chunks])
-        points, position = np.unique(stacked, return_inverse=True, axis=0 if stacked.ndim > 1 else None)
-        counts = np.bincount(position.ravel(), np.concatenate([chunk.counts for chunk in chunks]))
-        return cls(points, counts.astype(np.float64, copy=False))
+        return cls.of(np.concatenate([c.points for c in chunks]), np.concatenate([c.counts for c in chunks]))
+
+    def thinned(self, most: int) -> Self:
+        """Evenly spaced points, the ends among them, each with the counts of those that it stands for."""
+        if len(self.points) <= most:
+            return self
+        kept = np.linspace(0, len(self.points) - 1, most).round().astype(np.intp)
+        return replace(self, points=self.points[kept], counts=np.add.reduceat(self.counts, kept))
+
+    @property
+    def ranges(self) -> Floats:
+        """The least and greatest value of each covariate, one covariate in each row."""
+        if self.points.ndim == 1:
+            return self.points[None, [0, -1]]
+        return np.column_stack([self.points.min(axis=0), self.points.max(axis=0)])
 
     @property
     def dimension(self) -> int:

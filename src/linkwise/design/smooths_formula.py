@@ -1,0 +1,111 @@
+"""Reads s(), te(), ti() and (1 | g) in a formula, as mgcv and lme4 spell them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from linkwise.design.sample import Sample, Variables
+from linkwise.errors import FormulaError, suggestion
+from linkwise.formula.model import Formula, expand
+from linkwise.formula.tree import Call, Chain, Constant, Node
+from linkwise.terms.values import Unsuitable, as_tuple
+
+_COMMON = ("k", "bs", "m", "by", "fx", "sp")
+_OPTIONS = {"s": _COMMON, "te": (*_COMMON, "d"), "ti": (*_COMMON, "d", "mc")}
+_KINDS: dict[str, tuple[type, str]] = {
+    "bs": (str, 'the name of a basis in quotes, such as "cr"'),
+    "fx": (bool, "TRUE or FALSE"),
+    "mc": (bool, "TRUE or FALSE"),
+    "sp": (float, "a number for each penalty"),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class SmoothCall:
+    node: Node
+    """Where errors point."""
+    function: str
+    covariates: tuple[Node, ...]
+    options: Mapping[str, Node] = field(default_factory=dict)
+    by: Node | None = None
+    by_is_ordered: bool = False
+    is_random: bool = False
+    groups: tuple[Node, ...] = ()
+    """The covariates that are labels even if they are numbers."""
+
+    @property
+    def label(self) -> str:
+        return f"{self.function}({','.join(node.label for node in self.covariates)})"
+
+    def option(self, name: str, sample: Sample) -> tuple[Any, ...]:
+        """The values of an argument: none if it was not given, and None for each NA."""
+        if (node := self.options.get(name)) is None:
+            return ()
+        kind, wanted = _KINDS.get(name, (int, "a whole number"))
+        wrong = node.error(f"In {self.label}, {name}= must be {wanted}, written out in the formula.")
+        if any(part.name not in ("T", "F") for part in node.names):
+            raise wrong
+        try:
+            values = [None if value != value else value for value in as_tuple(sample.constant(node))]
+        except Unsuitable:
+            raise wrong from None
+        for value in values:
+            is_whole = isinstance(value, float) and value.is_integer()
+            if not (value is None or isinstance(value, kind) or (kind in (int, bool) and is_whole)):
+                raise wrong
+        return () if values == [None] else tuple(None if value is None else kind(value) for value in values)
+
+
+def smooth_calls(formula: Formula) -> list[SmoothCall]:
+    return [*map(_read, formula.smooths), *(call for bar in formula.bars for call in _random_effects(bar))]
+
+
+def variables_of(calls: Sequence[SmoothCall]) -> Variables:
+    free = [node for call in calls for node in call.covariates if node not in call.groups]
+    factors = [node for call in calls for node in call.groups]
+    for call in calls:
+        if call.by is not None:
+            (factors if call.by_is_ordered else free).append(call.by)
+    return Variables(free, factors)
+
+
+def _read(call: Call) -> SmoothCall:
+    if call.function not in _OPTIONS:
+        raise call.error(f"{call.function}() is not offered. Use te() or ti().")
+    options, known = dict(call.named), _OPTIONS[call.function]
+    for name, node in options.items():
+        if name not in known:
+            raise node.error(f"{call.function}() has no argument '{name}' here. {suggestion(name, known)}")
+    covariates = call.positional
+    if not covariates or not all(node.names for node in covariates):
+        raise call.error(f"{call.label} takes columns, and then options by name, as in {call.function}(x, k = 5).")
+    if len({node.label for node in covariates}) < len(covariates):
+        raise call.error(f"{call.label} names a covariate twice. Name each once.")
+    by, is_ordered = options.pop("by", None), False
+    if isinstance(by, Call) and by.function in ("ordered", "as.ordered") and len(by.arguments) == 1:
+        by, is_ordered = by.arguments[0], True
+    if isinstance(by, Constant) and by.label in ("NA", "NULL"):
+        by = None
+    basis = options.get("bs")
+    is_random = call.function == "s" and isinstance(basis, Constant) and basis.value == "re"
+    groups = covariates if is_random and len(covariates) == 1 else ()
+    return SmoothCall(call, call.function, covariates, options, by, is_ordered, is_random, groups)
+
+
+def _random_effects(bar: Chain) -> Iterator[SmoothCall]:
+    """One s(..., bs="re") for each independent effect in each grouping."""
+    if len(bar.operands) != 2:
+        raise bar.error("A random effect has one bar, as in (1 | group).")
+    effects, groupings = map(expand, bar.operands)
+    terms = [*([()] if effects.intercept else []), *effects.terms]
+    if not terms or not groupings.terms:
+        raise bar.error("A random effect needs an effect and a group, as in (1 | group).")
+    if len(terms) > 1 and bar.operators[0] == "|":
+        left, right = (operand.label for operand in bar.operands)
+        raise FormulaError(
+            f"({bar.label}) has correlated effects, which lw.gam does not fit. For independent ones write "
+            f"({left} || {right}), or use lw.glmm with ns() in place of the smooths."
+        )
+    for groups in groupings.terms:
+        for term in terms:
+            yield SmoothCall(bar, "s", (*term, *groups), is_random=True, groups=groups)

@@ -1,0 +1,1 @@
+"""A fitted generalized additive model."""

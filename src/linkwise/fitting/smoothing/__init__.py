@@ -1,0 +1,1 @@
+"""Chooses smoothing parameters by REML, ML or GCV. Penalties are diagonal: see terms/bases/diagonal.py."""

@@ -1,0 +1,128 @@
+"""Whether each smooth's basis is large enough, and whether the other terms can mimic it."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from linkwise.arrays import Floats, Ints
+from linkwise.data.tables import Table
+from linkwise.design.chunk import Chunk
+from linkwise.design.smooths_terms import SmoothTerm, covariate_values
+from linkwise.fitted.additive.model import AdditiveFit
+from linkwise.fitted.additive.structure import Placed
+from linkwise.fitted.estimands import Scale
+from linkwise.linalg.block import Gram
+
+_MOST_ROWS = 5000
+_NEIGHBOURS = 3
+_BATCH = 50
+
+
+def _smooths(model: AdditiveFit) -> list[tuple[Placed, SmoothTerm]]:
+    return [(placed, placed.term) for placed in model.structure.placed if isinstance(placed.term, SmoothTerm)]
+
+
+def basis_table(model: AdditiveFit, rng: np.random.Generator, permutations: int = 400) -> Table:
+    """Residuals that resemble their neighbours' show a pattern that a smooth has missed (Wood 2017, section 5.9)."""
+    what = "The check of basis size"
+    chunk, rows = model.design.whole(what), model.design.weighty_rows(what)
+    mu = Scale.of_mean(model.family).answer(model.eta(chunk))
+    residuals = np.sign(chunk.response.y - mu) * np.sqrt(np.maximum(model.family.row_deviance(chunk.response, mu), 0.0))
+    frequency, smooths, results = chunk.response.frequency, _smooths(model), []
+    everyone = np.arange(len(mu)) if frequency is None or (frequency % 1).any() else model.design.individuals(what)
+    for _, term in smooths:
+        used = everyone if term.by is None else everyone[term.by.values(rows)[everyone] != 0]
+        # The shuffle keeps the order of the data out of the choice among tied neighbours.
+        used = rng.choice(used, min(len(used), _MOST_ROWS), replace=False)
+        results.append(
+            _k_index(term, covariate_values(rows, term.covariates)[used], residuals[used], rng, permutations)
+        )
+    k_index, p_value = np.array(results).reshape(-1, 2).T
+    return {
+        "term": [term.label for _, term in smooths],
+        "k": np.array([len(term.names) for _, term in smooths], dtype=np.int64),
+        "edf": np.array([model.posterior.edf[placed.columns].sum() for placed, _ in smooths]),
+        "k_index": k_index,
+        "p_value": p_value,
+    }
+
+
+def _k_index(
+    term: SmoothTerm, x: Floats, residuals: Floats, rng: np.random.Generator, count: int
+) -> tuple[float, float]:
+    if len(x) <= _NEIGHBOURS + 1 or not residuals.any():
+        return math.nan, math.nan
+    roughness: Callable[[Floats], Floats]
+    if x.ndim == 1:
+        order = np.argsort(x)
+        residuals, roughness = residuals[order], partial(_along_line, np.unique(x[order], return_index=True)[1])
+    else:
+        from scipy.spatial import KDTree
+
+        points = x if term.label.startswith("s(") else x / np.ptp(term.ranges, axis=1)
+        found = KDTree(points).query(points, _NEIGHBOURS + 1)[1]
+        itself_last = np.argsort(found == np.arange(len(x))[:, None], axis=1, kind="stable")
+        roughness = partial(_among_neighbours, np.take_along_axis(found, itself_last, axis=1)[:, :_NEIGHBOURS])
+    seen, as_smooth = float(roughness(residuals[None])[0]), 0
+    for start in range(0, count, _BATCH):
+        shuffled = rng.permuted(np.tile(residuals, (min(_BATCH, count - start), 1)), axis=1)
+        as_smooth += int((roughness(shuffled) <= seen).sum())
+    return seen / float(np.mean(residuals**2)), (as_smooth + 1) / (count + 1)
+
+
+def _along_line(starts: Ints, stack: Floats) -> Floats:
+    """Half the mean squared difference of successive residuals, averaged over the orders of tied rows."""
+    sizes = np.diff(starts, append=stack.shape[1])
+    means, squares = (np.add.reduceat(values, starts, axis=1) / sizes for values in (stack, stack * stack))
+    between = (squares[:, 1:] + squares[:, :-1] - 2 * means[:, 1:] * means[:, :-1]).sum(axis=1)
+    return np.asarray(((squares - means * means) @ sizes + between / 2) / (stack.shape[1] - 1))
+
+
+def _among_neighbours(neighbours: Ints, stack: Floats) -> Floats:
+    return np.asarray(((stack[:, neighbours] - stack[:, :, None]) ** 2).mean(axis=(1, 2)) / 2)
+
+
+def concurvity_table(model: AdditiveFit, pairwise: bool = False) -> Table:
+    """The share of each smooth that lies in the space of the other terms, random effects aside, or of each other smooth."""
+    gram, smooths = model.design.chunks.total(_unweighted_gram).matrix(), _smooths(model)
+    fixed = np.ones(len(gram), dtype=bool)
+    for placed in model.structure.placed:
+        fixed[placed.columns] = not placed.term.is_coded
+    if pairwise:
+        pairs = [(one, other) for one, _ in smooths for other, _ in smooths if other is not one]
+        table: Table = {"term": [one.term.label for one, _ in pairs], "other": [other.term.label for _, other in pairs]}
+        shares = [_shares(model, gram, one, other.columns) for one, other in pairs]
+    else:
+        table = {"term": [term.label for _, term in smooths]}
+        shares = [_shares(model, gram, one, np.setdiff1d(np.flatnonzero(fixed), one.columns)) for one, _ in smooths]
+    return table | dict(zip(("worst", "observed", "estimate"), np.clip(shares, 0, 1).reshape(-1, 3).T, strict=True))
+
+
+def _unweighted_gram(chunk: Chunk) -> Gram:
+    return chunk.x.gram(chunk.response.frequency)
+
+
+def _shares(model: AdditiveFit, gram: Floats, placed: Placed, others: Ints) -> tuple[float, float, float]:
+    """For the worst function in the basis, for the fitted one, and on average over mgcv's basis functions."""
+    assert isinstance(placed.term, SmoothTerm)
+    if not placed.columns.size:
+        return 1.0, 1.0, 1.0
+    own = gram[np.ix_(placed.columns, placed.columns)]
+    projected = _whitening(gram[np.ix_(others, others)]).T @ gram[np.ix_(others, placed.columns)]
+    explained, effect = projected.T @ projected, model.params[placed.columns]
+    whitening, functions = _whitening(own), np.linalg.pinv(placed.term.rotation)[placed.own]
+    return (
+        float(np.linalg.eigvalsh(whitening.T @ explained @ whitening).max(initial=0.0)),
+        float(effect @ explained @ effect / (effect @ own @ effect)),
+        float(np.vdot(functions, explained @ functions) / np.vdot(functions, own @ functions)),
+    )
+
+
+def _whitening(gram: Floats) -> Floats:
+    """Combinations of the columns that are orthonormal and span them."""
+    lengths = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1.0))
+    sizes, vectors = np.linalg.eigh(gram / np.outer(lengths, lengths))
+    kept = sizes > 1e-11
+    return np.asarray(vectors[:, kept] / np.sqrt(sizes[kept]) / lengths[:, None])

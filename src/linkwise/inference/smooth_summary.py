@@ -1,0 +1,48 @@
+"""What an additive model adds to the summary and to check()."""
+
+import math
+from functools import cached_property
+from typing import Any
+
+from linkwise.data.tables import Table
+from linkwise.errors import listing
+from linkwise.fitted.additive.predicting import AdditiveModel
+from linkwise.inference.smooth_tests import smooth_table
+
+
+class DescribedAdditiveModel(AdditiveModel):
+    @cached_property
+    def smooth_table(self) -> Table:
+        return smooth_table(self)
+
+    def tables(self) -> dict[str, dict[str, Any]]:
+        return {"Smooth terms (approximate tests)": self.smooth_table} if self.structure.terms else {}
+
+    def facts(self) -> list[str]:
+        lines = [
+            f"Adjusted R-squared {self.adjusted_r_squared:.3g}; deviance explained {100 * self.deviance_explained:.3g}%",
+            f"Deviance {self.deviance:.5g} on {self.df_resid:.5g} residual df; null deviance {self.null_deviance:.5g}",
+            f"{self.criterion_name} criterion {self.criterion:.5g}; scale {self.dispersion:.5g}; "
+            f"n = {self.design.n_observations:.10g}",
+        ]
+        if self.family.has_likelihood:
+            aic = 2 * (self.n_parameters - self.log_likelihood)
+            lines.append(f"Log-likelihood {self.log_likelihood:.5g}; AIC {aic:.5g} on {self.n_parameters:.4g} df")
+        return lines
+
+    def notes(self) -> list[str]:
+        notes = []
+        if self.recession is not None:
+            values = self.settle(self.coefficients).values
+            named = [name for name, value in zip(self.names, values, strict=True) if not math.isfinite(value)]
+            notes.append(
+                f"Separation: the parametric terms fit some rows perfectly, so there is no finite estimate for "
+                f"{listing(named)}. The data give only a one-sided limit: see confint(). The other coefficients and the "
+                "smooths come from the remaining rows."
+            )
+        if short := [placed.term.label for placed in self.structure.placed if len(placed.own) < len(placed.term.names)]:
+            notes.append(
+                f"Part of {listing(short)}, such as its straight line, is already in the model through other terms. "
+                "The smooth and its test cover only the rest."
+            )
+        return notes

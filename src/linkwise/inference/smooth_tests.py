@@ -1,0 +1,113 @@
+"""Tests that a smooth is zero."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from linkwise.arrays import Floats
+from linkwise.data.tables import Table
+from linkwise.design.smooths_terms import SmoothTerm
+from linkwise.fitted.additive.model import AdditiveFit
+from linkwise.fitted.additive.structure import Placed
+from linkwise.inference.reference import joint_test
+from linkwise.inference.smooth_tails import chi_square_sum_tail
+from linkwise.linalg.cholesky import damped_cholesky
+
+_MOST_EIGENVALUES = 400
+
+
+class SmoothTest(NamedTuple):
+    ref_df: float
+    chi_square: float
+    p_value: float
+
+
+def smooth_table(model: AdditiveFit) -> Table:
+    """The statistic is F where the dispersion is estimated, else chi-square."""
+    placed = model.structure.placed
+    tests = np.array([_test(model, one) for one in placed]).reshape(-1, 3)
+    return {
+        "term": [one.term.label for one in placed],
+        "edf": np.array([model.posterior.edf[one.columns].sum() for one in placed]),
+        "ref_df": tests[:, 0],
+        "statistic": tests[:, 1] / (tests[:, 0] if model.family.estimates_dispersion else 1.0),
+        "p_value": tests[:, 2],
+    }
+
+
+def _test(model: AdditiveFit, placed: Placed) -> SmoothTest:
+    if not placed.columns.size or not model.dispersion > 0:
+        return SmoothTest(0.0, math.nan, math.nan)
+    if model.structure.penalties.penalised[placed.columns].all():
+        return _variance_test(model, placed)
+    return _wald_test(model, placed)
+
+
+def _wald_test(model: AdditiveFit, placed: Placed) -> SmoothTest:
+    """On the leading eigenvectors of the fitted values' covariance, as many as the reference df (Wood 2013a)."""
+    block = np.ix_(placed.columns, placed.columns)
+    information = model.posterior.information[block]
+    sizes, vectors = np.linalg.eigh(information)
+    root = (vectors * np.sqrt(np.maximum(sizes, 0.0))).T
+    variances, vectors = np.linalg.eigh(root @ model.posterior.inverse[block] @ root.T * model.dispersion)
+    variances, vectors = variances[::-1], vectors[:, ::-1]
+    usable = int((variances > 1e-14 * variances[0]).sum())
+    rank = min(float(model.posterior.reference_edf[placed.columns].sum()), usable)
+    whole, part = int(rank), rank % 1
+    # The statistic depends a little on the eigenvectors' signs. As in mgcv, each agrees with the first basis function.
+    term = placed.term
+    first = np.linalg.pinv(term.rotation)[placed.own, 0] if isinstance(term, SmoothTerm) else np.eye(len(root))[0]
+    z = (np.copysign(1.0, root @ first @ vectors) * (root @ model.params[placed.columns] @ vectors))[:usable]
+    z /= np.sqrt(variances[:usable])
+    if not part or not whole:
+        count = max(whole, 1)
+        chi_square = float(z[:count] @ z[:count])
+        return SmoothTest(count, chi_square, joint_test(chi_square, count, model.wald_df)[1])
+    plain = float(z[:whole] @ z[:whole] + part * z[whole] ** 2)
+    cross = math.sqrt(2 * part * (1 - part)) * float(z[whole - 1] * z[whole])
+    larger = (1 + part + math.sqrt(1 - part * part)) / 2
+    weights, counts = np.array([1.0, larger, 1 + part - larger]), np.array([whole - 1.0, 1.0, 1.0])
+    tails = [chi_square_sum_tail(plain + sign * cross, weights, counts, _whole_df(model)) for sign in (1, -1)]
+    return SmoothTest(rank, plain + cross, sum(tails) / 2)
+
+
+def _variance_test(model: AdditiveFit, placed: Placed) -> SmoothTest:
+    """For a term that the penalty can remove altogether: the likelihood ratio for a zero variance (Wood 2013b).
+
+    Under the null hypothesis the other random effects vary from sample to sample, and the smooths do not.
+    """
+    posterior, own = model.posterior, placed.columns
+    others = np.setdiff1d(np.arange(len(model.params)), own)
+    rest = posterior.information[np.ix_(others, others)] + np.diag(posterior.penalty[others])
+    cross = posterior.information[np.ix_(others, own)]
+    regression = damped_cholesky(rest).solve(cross)
+    # The term's information once the others have taken what they can explain.
+    left = posterior.information[np.ix_(own, own)] - cross.T @ regression
+    effects = model.params[own]
+    chi_square = float(effects @ left @ effects + posterior.penalty[own] @ effects**2) / model.dispersion
+
+    fixed = posterior.penalty.copy()
+    for other in model.structure.placed:
+        fixed[other.columns] *= not other.term.is_coded
+    score_covariance = left - (regression.T * fixed[others]) @ regression
+    rank, weights, counts = _null_weights(score_covariance, posterior.inverse[np.ix_(own, own)])
+    return SmoothTest(rank, chi_square, chi_square_sum_tail(chi_square, weights, counts, _whole_df(model)))
+
+
+def _null_weights(first: Floats, second: Floats) -> tuple[int, Floats, Floats]:
+    """The rank of the product of two covariances, its eigenvalues and their counts; or if there are very many,
+    one weight and count that match the first two moments (Satterthwaite 1946).
+    """
+    if len(first) > _MOST_EIGENVALUES:
+        product = first @ second
+        total, squares = float(product.trace()), float(np.vdot(product, product.T))
+        return len(first) - 1, np.array([squares / total]), np.array([total * total / squares])
+    root = np.linalg.cholesky(second)
+    weights = np.linalg.eigvalsh(root.T @ first @ root)
+    weights = weights[weights > 3e-13 * weights[-1]]
+    return len(weights), weights, np.ones(len(weights))
+
+
+def _whole_df(model: AdditiveFit) -> float:
+    return max(round(model.df_resid), 1) if model.family.estimates_dispersion else math.inf

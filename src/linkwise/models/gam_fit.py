@@ -1,0 +1,199 @@
+"""What the fit of a generalized additive model offers beyond a GLM's."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from linkwise.arrays import Floats, quiet
+from linkwise.data.frame import Frame, as_frame
+from linkwise.data.tables import Table
+from linkwise.design.rows import Rows
+from linkwise.design.smooths_terms import RandomTerm, SmoothTerm
+from linkwise.errors import MethodError, OptionError
+from linkwise.fitted.additive.structure import Placed
+from linkwise.fitted.estimands import Estimands, LinearEstimands
+from linkwise.fitting.surface import Point
+from linkwise.inference import smooth_effects
+from linkwise.inference.bootstrap import checked_count, generator
+from linkwise.inference.intervals import Request, interval_table
+from linkwise.inference.smooth_checks import basis_table, concurvity_table
+from linkwise.inference.smooth_summary import DescribedAdditiveModel
+from linkwise.models.core import checked_coefficients
+from linkwise.models.fit import Fit
+
+
+class GamFit(Fit):
+    """A fitted generalized additive model.
+
+    Beyond a GLM's, its predictions take `unconditional=True`, to allow for the uncertainty of the smoothing
+    parameters; `exclude=`, the labels of smooths to leave out; and with random effects `group=`.
+    """
+
+    _model: DescribedAdditiveModel
+
+    @property
+    def edf(self) -> float:
+        """The effective degrees of freedom of the whole model. `smooths()` has each smooth's."""
+        return self._model.edf
+
+    @property
+    def smoothing_parameters(self) -> dict[str, float]:
+        """The weight of each penalty, on mgcv's scale and in the order that `sp=` takes."""
+        names = [name for term in self._model.structure.terms for name in term.penalty_names]
+        return dict(zip(names, self._model.smoothing_parameters.tolist(), strict=True))
+
+    @property
+    @quiet
+    def criterion(self) -> float:
+        """The REML, ML, GCV or UBRE score that the smoothing parameters minimise."""
+        return self._model.criterion
+
+    @property
+    @quiet
+    def adjusted_r_squared(self) -> float:
+        return self._model.adjusted_r_squared
+
+    @property
+    @quiet
+    def deviance_explained(self) -> float:
+        """As a share of the null deviance."""
+        return self._model.deviance_explained
+
+    @quiet
+    def smooths(self) -> Any:
+        """Each smooth's effective and reference degrees of freedom, and an approximate test that it is zero.
+
+        The statistic is F where the dispersion is estimated, and otherwise chi-square.
+        """
+        return self._table({name: column.copy() for name, column in self._model.smooth_table.items()})
+
+    @quiet
+    def smooth_effect(
+        self,
+        term: str,
+        new: Any = None,
+        *,
+        points: int | None = None,
+        level: float = 0.95,
+        simultaneous: bool = False,
+        unconditional: bool = False,
+        derivative: int = 0,
+    ) -> Any:
+        """One smooth's part of the linear predictor, with a band. For a random effect, each group's.
+
+        Args:
+            term: Its label in `smooths()`, such as "s(age)" or "s(age):sexF". A numeric by= is taken as one.
+            new: A table of its covariates. The default is an even grid over their range.
+            points: How many the grid has along each covariate.
+            level: Of the band.
+            simultaneous: Whether the band holds the whole curve, and not each point, with that probability.
+            unconditional: Whether to allow for the uncertainty of the smoothing parameters.
+            derivative: 1 for the slope of a smooth of one covariate, 2 for its curvature.
+        """
+        placed = self._model.structure.find(term)
+        if isinstance(placed.term, SmoothTerm):
+            return self._curve([placed], [1.0], new, points, derivative, (level, simultaneous, unconditional))
+        assert isinstance(placed.term, RandomTerm)
+        if derivative:
+            raise MethodError(
+                f"{placed.term.label} is a random effect, which has no derivative. Leave derivative= out."
+            )
+        frame = None if new is None else as_frame(new)
+        rows = None if frame is None else self._model.design.new_rows(frame, placed.term.grouping.factors)
+        labels, effects = smooth_effects.group_effects(self._model, placed, rows)
+        table = self._band(effects, level, simultaneous, unconditional)
+        if frame is None or rows is None:
+            return self._table(_before(labels, table))
+        return self._beside(table, frame, rows)
+
+    @quiet
+    def smooth_difference(
+        self,
+        first: str,
+        second: str,
+        new: Any = None,
+        *,
+        points: int | None = None,
+        level: float = 0.95,
+        simultaneous: bool = False,
+        unconditional: bool = False,
+        derivative: int = 0,
+    ) -> Any:
+        """The smooth `first` less the smooth `second`, such as "s(age):sexF" and "s(age):sexM", with a band.
+
+        Smooths by a factor are centred, so this is the difference in their shapes, without that between the levels'
+        own coefficients. For the whole difference use `contrasts`. The other arguments are those of `smooth_effect`.
+        """
+        pair = [self._model.structure.find(label) for label in (first, second)]
+        covariates = {tuple(node.label for node in placed.term.covariates) for placed in pair}
+        if pair[0] is pair[1] or len(covariates) > 1 or any(placed.term.is_coded for placed in pair):
+            raise OptionError(f"{first} and {second} must be two smooths of the same covariates, as by= makes.")
+        return self._curve(pair, [1.0, -1.0], new, points, derivative, (level, simultaneous, unconditional))
+
+    @quiet
+    def concurvity(self, pairwise: bool = False) -> Any:
+        """From 0 to 1, how much of each smooth the other terms could reproduce, or with `pairwise` each other smooth.
+
+        `worst` is for any function in its basis, `observed` for the fitted one, and `estimate` an average.
+        """
+        return self._table(concurvity_table(self._model, pairwise))
+
+    @quiet
+    def basis_check(self, seed: int | None = 0, permutations: int = 400) -> Any:
+        """For each smooth, whether residuals that are near in its covariates are alike.
+
+        A `k_index` under one with a small `p_value` suggests a larger k, above all if `edf` is near `k`, the
+        number of its coefficients.
+        """
+        return self._table(basis_table(self._model, generator(seed), checked_count("permutations", permutations)))
+
+    @quiet
+    def model_matrix(self, new: Any = None) -> Floats:
+        """mgcv's `lpmatrix`, with a column for each of `names`, for the complete rows of the data or of `new`."""
+        return self._model.structure.reported_columns(super().model_matrix(new))
+
+    def _at(self, beta: ArrayLike) -> tuple[Point, Floats]:
+        model = self._model
+        from_reported = model.structure.reported_columns(model.design.coordinates.from_reported)
+        params = from_reported @ checked_coefficients("beta", beta, self.names)
+        return model.surface.evaluate(params, model.surface.fisher_curvature), from_reported
+
+    def _curve(
+        self,
+        placed: Sequence[Placed],
+        signs: Sequence[float],
+        new: Any,
+        points: int | None,
+        derivative: int,
+        band: tuple[float, bool, bool],
+    ) -> Any:
+        model, term = self._model, placed[0].term
+        assert isinstance(term, SmoothTerm)
+        frame: Frame | None = None if new is None else as_frame(new)
+        rows: Rows | None = None if frame is None else model.design.new_rows(frame, term.covariates)
+        if rows is None:
+            x = smooth_effects.grid(term, points)
+        else:
+            x = np.column_stack([rows.number(node) for node in term.covariates])
+        parts = [
+            sign * smooth_effects.effect_rows(model, one, x, derivative)
+            for one, sign in zip(placed, signs, strict=True)
+        ]
+        table = self._band(LinearEstimands(sum(parts[1:], parts[0])), *band)
+        if frame is None or rows is None:
+            return self._table(
+                _before({node.label.strip("`"): x[:, at] for at, node in enumerate(term.covariates)}, table)
+            )
+        return self._beside(table, frame, rows)
+
+    def _band(self, estimands: Estimands, level: float, simultaneous: bool, unconditional: bool) -> Table:
+        model = self._model.adjusted(unconditional=unconditional)[0]
+        request = Request.of(model, level, "wald")
+        critical = None
+        return interval_table(model, estimands, request, critical)
+
+
+def _before(covariates: Table, table: Table) -> Table:
+    return {name + "_data" * (name in table): values for name, values in covariates.items()} | table

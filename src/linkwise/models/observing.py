@@ -1,7 +1,140 @@
 """A fit's methods about observations, old and new."""
 
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from linkwise.arrays import Floats, quiet
+from linkwise.data.frame import Frame
+from linkwise.data.tables import Table, to_native
+from linkwise.fitted.base import Finding
+from linkwise.inference import influence
+from linkwise.inference.bootstrap import checked_count, generator
+from linkwise.inference.predictive.outlook import Outlook
+from linkwise.inference.predictive.simulation import simulate_data, simulate_rows
+from linkwise.inference.predictive.sizes import new_frequencies
+from linkwise.inference.predictive.tables import prediction_intervals, probabilities
+from linkwise.inference.predictive.totals import total_interval
+from linkwise.inference.residuals import residuals
 from linkwise.models.core import FitCore
+from linkwise.models.lazily import by_partition
+
+if TYPE_CHECKING:
+    from linkwise.inference.checks import Checks
 
 
 class Observing(FitCore):
-    pass
+    @by_partition
+    @quiet
+    def predict_interval(self, new: Any = None, level: float = 0.95, method: str = "predictive", **options: Any) -> Any:
+        """Where a new observation will fall, for each row of `new` or of the data.
+
+        "predictive" allows for the uncertainty of the estimates, "plugin" takes them as true, and "envelope" joins the
+        outer quantiles at the mean's two confidence limits. `coverage` is the predictive probability of the interval,
+        ends included. Binomial results are numbers of successes.
+
+        `trials=` and `weights=` are a number, an array or a column's name, and by default are read from `new` as in the
+        fit. `offset=`, `exposure=`, `unconditional=` and `group=` are as in `predict`.
+        """
+        frame, outlook = self._outlook(new, **options)
+        notes = outlook.model.prediction_notes(outlook.rows, **outlook.options)
+        return self._beside(prediction_intervals(outlook, level, method) | notes, frame, outlook.rows)
+
+    @quiet
+    def predict_distribution(self, new: Any, values: Any = None, level: float = 0.95, **options: Any) -> Any:
+        """The probability of each of `values`, or of every likely count, for each `row` of `new`, numbered from 0.
+
+        `probability` allows for the uncertainty of the estimates, `plugin` is at the fitted mean, and `at_conf_low` and
+        `at_conf_high` are at its confidence limits. For a continuous response they are densities. Other options are
+        those of `predict_interval`.
+        """
+        frame, outlook = self._outlook(new, **options)
+        return self._like(frame, probabilities(outlook, values, level))
+
+    @quiet
+    def predict_total(
+        self, new: Any, level: float = 0.95, *, frequency: Any = None, seed: int | None = 0, **options: Any
+    ) -> Any:
+        """One prediction interval for the sum of the responses of all the rows of `new`.
+
+        It allows for the rows sharing their estimates, and their group in a mixed model. Each row counts `frequency`
+        times. `seed` matters only where the total is simulated. Other options are those of `predict_interval`.
+        """
+        frame, outlook = self._outlook(new, **options)
+        counts = new_frequencies(outlook.model.design, outlook.rows, frequency)
+        return self._like(frame, total_interval(outlook, counts, level, generator(seed)))
+
+    @quiet
+    def simulate(
+        self, n: int = 1, seed: int | None = None, *, new: Any = None, uncertainty: bool = False, **options: Any
+    ) -> Any:
+        """`n` sets of new responses, as the columns sim_1, sim_2 and so on, for the complete rows of the data or for `new`.
+
+        With `uncertainty=True` each set has its own draw of the parameters. A row of the data is repeated as often as
+        its frequency says. A mixed model draws new groups for its own data unless `group=` is given. Other options are
+        those of `predict_interval`.
+        """
+        count, rng = checked_count("n", n), generator(seed)
+        if new is None and not uncertainty and not options:
+            return self._table(_simulations(simulate_data(self._model, rng, count)))
+        frame, outlook = self._outlook(new, **options)
+        draws = simulate_rows(outlook, rng, count, uncertainty, as_data=new is None)
+        return self._table(_simulations(draws)) if new is None else self._like(frame, _simulations(draws), beside=frame)
+
+    @quiet
+    def residuals(self, kind: str = "deviance", *, seed: int | None = 0) -> Floats:
+        """One for each complete row: "deviance", "pearson", "response", "working" or "quantile".
+
+        Quantile residuals are standard normal if the model is right. For counts they are randomised, from `seed`.
+        """
+        return residuals(self._model, kind, seed)
+
+    @quiet
+    def leverage(self) -> Floats:
+        """The diagonal of the hat matrix, from 0 to 1, for each complete row."""
+        return influence.leverage(self._model)
+
+    @quiet
+    def cooks_distance(self) -> Floats:
+        """How far the fit would move without each complete row. Above 1 is a lot."""
+        return influence.cooks_distance(self._model)
+
+    @quiet
+    def check(self, seed: int | None = 0, *, simulations: int | None = None) -> "Checks":
+        """Tests the dispersion, zeros, distribution, spread, curvature, outliers and influence, and says what to try.
+
+        Print the result, or use its `table` and `problems`. A check fails at p < 0.01. The p-values come from
+        `simulations` refits: by default 99, or none when the data are so many that the estimates are as good as true.
+        """
+        from linkwise.inference.checks import Checks, run_checks
+
+        model, rng = self._model, generator(seed)
+        findings = [*run_checks(model, rng, simulations), *model.own_checks(rng), *self._further_checks(rng)]
+        return Checks(tuple(findings), model.design.sample.source.library)
+
+    def _further_checks(self, rng: np.random.Generator) -> list[Finding]:
+        return []
+
+    def _outlook(
+        self,
+        new: Any,
+        *,
+        trials: Any = None,
+        weights: Any = None,
+        offset: Any = None,
+        exposure: Any = None,
+        **options: Any,
+    ) -> tuple[Frame, Outlook]:
+        model, options = self._model.adjusted(**options)
+        frame, rows = self._new(new, options, offset=offset, exposure=exposure)
+        return frame, Outlook.of(model, rows, options, weights, trials)
+
+    def _like(self, frame: Frame, table: Table, beside: Frame | None = None) -> Any:
+        """The table in the library of the new data, if they have one."""
+        return to_native(
+            table, frame.library if frame.is_native else self._model.design.sample.source.library, beside=beside
+        )
+
+
+def _simulations(draws: Floats) -> Table:
+    return {f"sim_{number}": values for number, values in enumerate(draws, 1)}

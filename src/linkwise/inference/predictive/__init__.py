@@ -1,0 +1,1 @@
+"""The distribution of new observations: intervals, probabilities, totals and draws."""

@@ -1,0 +1,150 @@
+"""Prediction intervals, and the probability of each value."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from linkwise import limits
+from linkwise.arrays import Bools, Floats, Ints
+from linkwise.data.tables import Table
+from linkwise.errors import OptionError, choose
+from linkwise.inference.predictive.forecast import Forecast
+from linkwise.inference.predictive.laws import taken
+from linkwise.inference.predictive.outlook import Outlook
+from linkwise.inference.reference import checked_level
+from linkwise.linalg.threads import parallel_map
+
+METHODS = ("predictive", "plugin", "envelope")
+
+_TAIL = 1e-4
+_MOST_COUNTS = 10_000
+_GRID = 201
+_RUN = 65_536
+
+
+def prediction_intervals(outlook: Outlook, level: float, method: str) -> Table:
+    task = partial(_intervals, checked_level(level), choose("method", method, METHODS))
+    columns = np.hstack(list(parallel_map(task, list(outlook.parts()))))
+    return {
+        **size_columns(outlook),
+        **dict(zip(("estimate", "pred_low", "pred_high", "coverage"), columns, strict=True)),
+    }
+
+
+def outcome_limits(outlook: Outlook, predictive: Forecast, level: float, method: str) -> tuple[Floats, Floats]:
+    """For the known rows."""
+    if method == "envelope":
+        lower, upper = outlook.at_limits(level)
+    else:
+        lower = upper = outlook.plugin() if method == "plugin" else predictive
+    return lower.quantile((1 - level) / 2), upper.quantile((1 + level) / 2)
+
+
+def expected(outlook: Outlook) -> Floats:
+    """The estimate of each row's mean, in successes if it has trials."""
+    model = outlook.model
+    mean = (
+        outlook.link.predictor
+        if outlook.zeros is None and not outlook.options
+        else model.predictor(outlook.rows, "response", **outlook.options)
+    )
+    scale = outlook.scale if mean is outlook.link.predictor else mean.scale
+    return np.where(
+        np.isnan(outlook.link.found.values), np.nan, scale.answer(model.settle(mean).values) * outlook.law.trials
+    )
+
+
+def size_columns(outlook: Outlook) -> Table:
+    """The trials and weights that were used, unless they can only be one."""
+    weights, trials = outlook.sizes
+    table = {"trials": trials} if np.any(trials != 1) else {}
+    weighted_fit = outlook.model.design.sample.roles.weights is not None and not outlook.model.family.has_trials
+    if np.any(weights != 1) or (weighted_fit and outlook.distribution.uses_weights):
+        table["weight"] = weights
+    return {name: np.full(outlook.rows.n_rows, values) for name, values in table.items()}
+
+
+def _intervals(level: float, method: str, outlook: Outlook) -> Floats:
+    columns = np.full((4, outlook.rows.n_rows), np.nan)
+    columns[0] = expected(outlook)
+    if outlook.known.any():
+        predictive = outlook.predictive()
+        low, high = outcome_limits(outlook, predictive, level, method)
+        exposure = predictive.law.exposure
+        columns[1:, outlook.known] = low / exposure, high / exposure, predictive.holds(low, high)
+    return columns
+
+
+def probabilities(outlook: Outlook, values: Any, level: float) -> Table:
+    """A row for each value of each row of the new data, numbered from 0. Rows without a forecast get nan."""
+    rows, known, level = outlook.rows, outlook.known, checked_level(level)
+    predictive, (lower, upper) = outlook.predictive(), outlook.at_limits(level)
+    forecasts = {"probability": predictive, "plugin": outlook.plugin(), "at_conf_low": lower, "at_conf_high": upper}
+    law, n_rows = predictive.law, rows.scope.frame.n_rows
+    place = np.full(n_rows, -1)
+    place[rows.positions[known]] = np.arange(predictive.n_rows)
+    if values is None:
+        row, outcome = _likely_outcomes(predictive, place)
+    else:
+        wanted = _checked_values(values)
+        limits.CELLS.check(n_rows * len(wanted))
+        row, outcome = np.repeat(np.arange(n_rows), len(wanted)), np.tile(wanted, n_rows)
+    at, exposure = place[row], np.ones(len(row))
+    exposure[at >= 0] = taken(law.exposure, at[at >= 0])
+    value, outcome = (outcome / exposure, outcome) if values is None else (outcome, outcome * exposure)
+    possible = (at >= 0) & _is_possible(predictive, outcome)
+    outcome, unit = (np.round(outcome), 1.0) if law.family.discrete else (outcome, exposure)
+    table: Table = {
+        "row": row,
+        "value": value.astype(np.int64) if law.family.discrete and not (value % 1).any() else value,
+    }
+    for name, forecast in forecasts.items():
+        column = np.where(at >= 0, 0.0, np.nan)
+        for run in np.array_split(np.flatnonzero(possible), len(row) // _RUN + 1):
+            column[run] = forecast.mass(outcome[run], at[run])
+        table[name] = column * unit
+    return table
+
+
+def _is_possible(forecast: Forecast, outcome: Floats) -> Bools:
+    family = forecast.law.family
+    if family.discrete:
+        return (outcome >= 0) & (np.abs(outcome - np.round(outcome)) < 1e-9)
+    return family.in_support(outcome)
+
+
+def _likely_outcomes(forecast: Forecast, place: Ints) -> tuple[Ints, Floats]:
+    """Every count that is not far in a tail, or a grid of amounts. A row without a forecast has one nan."""
+    law, known = forecast.law, place >= 0
+    first, last, lengths = np.full(len(place), np.nan), np.full(len(place), np.nan), np.ones(len(place))
+    if law.family.discrete:
+        low, high = forecast.quantile(_TAIL / 100), forecast.quantile(1 - _TAIL / 100)
+        high = np.where(high - low < _MOST_COUNTS, high, forecast.quantile(1 - _TAIL))
+        first[known] = np.where(high <= 200, 0, low)
+        last[known] = np.where(law.family.has_trials & np.less_equal(law.trials, 200), law.trials, high)
+        lengths[known] = (last - first + 1)[known]
+        if not lengths.max(initial=0) <= 100 * _MOST_COUNTS:
+            raise OptionError("A row has too many likely counts to list. Give values=, or use predict_interval().")
+    else:
+        first[known], last[known], lengths[known] = (
+            forecast.quantile(10 * _TAIL),
+            forecast.quantile(1 - 10 * _TAIL),
+            _GRID,
+        )
+        if np.isinf(last - first).any():
+            raise OptionError("A row's distribution has no finite range to list. Give values=.")
+    limits.CELLS.check(6 * lengths.sum())
+    row = np.repeat(np.arange(len(place)), lengths.astype(np.intp))
+    steps = np.arange(len(row)) - (np.cumsum(lengths) - lengths)[row]
+    return row, first[row] + steps * ((last - first) / np.maximum(lengths - 1, 1))[row]
+
+
+def _checked_values(values: Any) -> Floats:
+    try:
+        wanted = np.array(values, dtype=float, ndmin=1)
+    except (TypeError, ValueError):
+        wanted = np.full(1, np.nan)
+    if wanted.ndim != 1 or not np.isfinite(wanted).all():
+        raise OptionError("values= must be a list of finite numbers, such as [0, 1, 2].")
+    return wanted

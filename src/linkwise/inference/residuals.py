@@ -1,0 +1,100 @@
+"""Residuals, one for each complete row of the data, and the counts that a fit expects."""
+
+import numpy as np
+from scipy import special
+
+from linkwise.arrays import Bools, Floats
+from linkwise.data.tables import Table
+from linkwise.errors import MethodError, choose
+from linkwise.families.response import Response, weighted
+from linkwise.fitted.base import FittedModel
+from linkwise.fitted.estimands import Scale
+from linkwise.inference.bootstrap import generator
+from linkwise.inference.predictive.distribution import Distribution
+from linkwise.inference.predictive.laws import Law, Sizes
+from linkwise.inference.predictive.observed import Observed, joined_response, with_fitted_zeros
+
+KINDS = ("deviance", "pearson", "response", "working", "quantile")
+
+_WHAT = "residuals()"
+_MOST_BINS = 100
+_MOST_EXPECTING_ROWS = 20_000
+
+
+def residuals(model: FittedModel, kind: str = "deviance", seed: int | None = 0) -> Floats:
+    """Each is that of one of the rows that a frequency stands for."""
+    kind = choose("kind", kind, KINDS)
+    if kind == "quantile":
+        return _quantile_residuals(model, generator(seed))
+    chunks, etas = zip(*model.fitted_chunks(_WHAT), strict=True)
+    response, eta, scale = joined_response(list(chunks)), np.concatenate(etas), Scale.of_mean(model.family)
+    mu, trials = scale.answer(eta), Sizes.of(response).trials
+    law = with_fitted_zeros(Law(model.family, trials=trials), model, model.design.sample.rows(_WHAT))
+    mean = law.moments(mu)[0] / trials if law.hurdle or law.has_extra_zeros else mu
+    gap = response.y - mean
+    if kind == "response":
+        return gap
+    if kind == "working":
+        # Under separation this is the limit, which R's large finite estimates approach.
+        near = np.clip(eta, -30, 30) if np.isinf(eta).any() else eta
+        return np.where(np.isinf(eta), (response.y - scale.answer(near)) / scale.slope(near), gap / scale.slope(eta))
+    if kind == "pearson":
+        squares = weighted((gap * trials) ** 2 / law.moments(mu)[1], response.weights)
+    else:
+        squares = _deviances(law, response, mu)
+    counted = gap != 0 if response.precision is None else (gap != 0) & (response.precision > 0)
+    return np.where(counted, np.sign(gap) * np.sqrt(np.maximum(squares, 0)), 0.0)
+
+
+def _deviances(law: Law, response: Response, mu: Floats) -> Floats:
+    y = response.y
+    if not (law.hurdle or law.has_extra_zeros):
+        return law.family.row_deviance(response, mu)
+    best = np.where(y == 0, 0.0, law.family.log_likelihood(y, y))
+    return weighted(2 * (best - np.log(law.mass(y, mu))), response.weights)
+
+
+def _quantile_residuals(model: FittedModel, rng: np.random.Generator) -> Floats:
+    """Dunn & Smyth (1996)."""
+    below, upto = Observed.of(model, Distribution.of(model), _WHAT).steps
+    chance = below + rng.random(len(below)) * (upto - below)
+    weighty = has_weight(model, _WHAT)
+    found = np.full(len(weighty), np.nan)
+    found[weighty] = special.ndtri(np.clip(chance, 1e-300, 1 - 1e-16))
+    return found
+
+
+def has_weight(model: FittedModel, what: str) -> Bools:
+    """Which of the complete rows count."""
+    design = model.design
+    rows = design.sample.rows(what)
+    mass = None if rows.n_rows == design.n_rows else design.reader.read(rows).mass
+    return np.ones(rows.n_rows, dtype=bool) if mass is None else mass > 0
+
+
+def frequencies(model: FittedModel) -> Table:
+    """How many rows have each count, and how many the fit expects. Large counts are binned: `value` is the lower end."""
+    distribution = Distribution.of(model)
+    if not distribution.family.discrete:
+        raise MethodError(
+            f"A rootogram is for counts, and the responses of this {model.family.name} fit are not. Use a QQ plot."
+        )
+    seen = Observed.of(model, distribution, "A rootogram")
+    least, most = seen.outcome.min(), seen.outcome.max()
+    first = 0 if least < most / 2 or most < _MOST_BINS else least
+    width = (most - first) // _MOST_BINS + 1
+    observed = np.bincount(((seen.outcome - first) // width).astype(np.intp), seen.frequency)
+    edges = first + width * np.arange(len(observed) + 1)
+    few = _representatives(seen)
+    below = [few.frequency @ few.law.cdf(np.full(len(few.mu), edge - 1), few.mu) for edge in edges]
+    return {"value": edges[:-1].astype(np.int64), "observed": observed, "expected": np.diff(below)}
+
+
+def _representatives(seen: Observed) -> Observed:
+    """Of very many rows, the middle one of each run of like means, standing for the run."""
+    if (stride := len(seen.mu) // _MOST_EXPECTING_ROWS) < 2:
+        return seen
+    order = np.argsort(seen.moments[0], kind="stable")
+    starts = np.arange(0, len(order), stride)
+    few = seen.take(order[np.minimum(starts + stride // 2, len(order) - 1)])
+    return Observed(few.outcome, np.add.reduceat(seen.frequency[order], starts), few.eta, few.mu, few.law)

@@ -1,0 +1,63 @@
+"""The `linkwise` command. This module turns whatever happens into an exit status and at most one message."""
+
+import io
+import os
+import sys
+from collections.abc import Sequence
+
+import click
+
+from linkwise.cli.commands import linkwise
+from linkwise.cli.wording import in_options
+from linkwise.errors import FormulaError, LinkwiseError
+from linkwise.present.literal import printable
+
+_FAILED, _MISTAKE = 1, 2
+_INTERRUPTED, _PIPE_CLOSED = 130, 141
+"""What a shell reports for SIGINT and SIGPIPE."""
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        status = _run(list(sys.argv[1:] if arguments is None else arguments))
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except BrokenPipeError:
+        _discard_output()
+        return _PIPE_CLOSED
+    except OSError as error:
+        _discard_output()
+        return _complain(f"{error.strerror or error}.", _FAILED)
+    except MemoryError:
+        return _complain(
+            "There is not enough memory. Use fewer rows or terms, or a Parquet file, which is streamed.", _FAILED
+        )
+    return status
+
+
+def _run(arguments: list[str]) -> int:
+    try:
+        with linkwise.make_context("linkwise", arguments or ["--help"]) as context:
+            linkwise.invoke(context)
+    except click.exceptions.Exit as stop:
+        return stop.exit_code
+    except click.UsageError as error:
+        hint = f" See '{error.ctx.command_path} --help'." if error.ctx else ""
+        return _complain(error.format_message() + hint, _MISTAKE)
+    except LinkwiseError as error:
+        # A formula's error quotes the user's text with a pointer under it, which rewording would shift.
+        return _complain(str(error) if isinstance(error, FormulaError) else in_options(str(error)), _MISTAKE)
+    return 0
+
+
+def _complain(message: str, status: int) -> int:
+    print("Error:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+    return status
+
+
+def _discard_output() -> None:
+    """Python flushes standard output as it exits, and would fail again."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

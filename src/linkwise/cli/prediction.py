@@ -1,0 +1,66 @@
+"""The work of `linkwise predict`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from linkwise.cli.analysis import describe, own_columns
+from linkwise.cli.results import Results, plain
+from linkwise.cli.values import combinations, read_at
+from linkwise.errors import OptionError
+from linkwise.models.fit import Fit
+from linkwise.present import numbers
+from linkwise.present.document import grid
+from linkwise.present.results import intervals_caption, limit_headings
+from linkwise.present.summary import fit_notes
+
+
+def predictions(
+    fit: Fit, at: Sequence[str], new: str | None, interval: str, level: float, layout: str, options: dict[str, Any]
+) -> Results:
+    model = fit._model
+    rows = combinations(read_at(at, model)) if at else new
+    if at:
+        _require_all(fit, rows or {})
+    table, caption, method = (_observations if interval == "prediction" else _means)(fit, rows, level, options)
+    results = Results(
+        facts=describe(fit) | {"interval": interval, "level": level, "method": method}, notes=fit_notes(model)
+    )
+    # Laying out a million rows takes time, so do it only for those who will see it.
+    shown = (
+        [grid(caption, table, limit_headings(level), verbatim=own_columns(table, model.design.sample.columns))]
+        if layout == "text"
+        else []
+    )
+    results.add("predictions", table, *shown)
+    return results
+
+
+def _require_all(fit: Fit, given: Any) -> None:
+    design = fit._model.design
+    for name in design.columns_of([*fit._model.predictors, *design.offset_nodes]):
+        if name not in given:
+            raise OptionError(f"The model needs a value of '{name}' too. Add --at {name}=VALUE.")
+
+
+def _means(fit: Fit, rows: Any, level: float, options: dict[str, Any]) -> tuple[dict[str, Any], str, str]:
+    if options.pop("trials", None) is not None:
+        raise OptionError("--trials is for a new observation. Add --interval prediction.")
+    method = options.setdefault("method", "wald").lower()
+    table = plain(fit.predict(rows, level=level, **options))
+    subject = "Linear predictor" if options["scale"] == "link" else "Mean"
+    return (
+        table,
+        f"{subject}, with {'simultaneous ' * options['simultaneous']}{intervals_caption(level, method)}",
+        method,
+    )
+
+
+def _observations(fit: Fit, rows: Any, level: float, options: dict[str, Any]) -> tuple[dict[str, Any], str, str]:
+    if options.pop("scale") == "link" or options.pop("simultaneous"):
+        raise OptionError(
+            "--scale link and --simultaneous are for the mean. Leave them out, or use --interval confidence."
+        )
+    del options["replicates"], options["seed"]
+    method = options.setdefault("method", "predictive").lower()
+    table = plain(fit.predict_interval(rows, level=level, **options))
+    return table, f"New observations, with {numbers.percent(level)} prediction intervals ({method})", method

@@ -1,0 +1,70 @@
+"""What `linkwise fit` and `linkwise predict` work out, and the three ways to print it."""
+
+import json
+import sys
+from dataclasses import dataclass, field
+from typing import Any
+
+from linkwise.cli.wording import in_options
+from linkwise.data.tables import Table, to_csv, to_records
+from linkwise.present.document import Block, Note
+from linkwise.present.text import as_text
+
+
+@dataclass
+class Results:
+    """`blocks` are for people. `facts` and `tables` are for programs."""
+
+    blocks: list[Block] = field(default_factory=list)
+    facts: dict[str, Any] = field(default_factory=dict)
+    tables: dict[str, Table] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    def add(self, name: str, table: Table, *blocks: Block) -> None:
+        self.tables[name] = table
+        self.blocks += blocks
+
+    def print(self, layout: str) -> None:
+        notes = [in_options(note) for note in self.notes]
+        if layout == "text":
+            print(as_text([*self.blocks, *map(Note, notes)]))
+        elif layout == "json":
+            tables = {name: to_records(table) for name, table in self.tables.items()}
+            print(json.dumps({**_strict(self.facts), **tables, "notes": notes}, indent=2, allow_nan=False))
+        else:
+            sys.stdout.write(to_csv(_stacked(self.tables)))
+            for note in notes:
+                print(as_text([Note(note)]), file=sys.stderr)
+
+
+def plain(table: Any) -> Table:
+    """A fit to a file gives polars tables."""
+    columns: Table = table.to_dict(as_series=False)
+    return columns
+
+
+def joined(tables: list[Table]) -> Table:
+    """One under another, with empty cells where a table lacks a column."""
+    whole: Table = {name: [] for table in tables for name in table}
+    for table in tables:
+        for name, values in whole.items():
+            values.extend(table.get(name, [None] * _length(table)))
+    return whole
+
+
+def _stacked(tables: dict[str, Table]) -> Table:
+    if len(tables) == 1:
+        return next(iter(tables.values()))
+    return joined([{"table": [name] * _length(table), **table} for name, table in tables.items()])
+
+
+def _length(table: Table) -> int:
+    return len(next(iter(table.values())))
+
+
+def _strict(facts: dict[str, Any]) -> dict[str, Any]:
+    """With nan and infinities spelt as they are in the tables."""
+    return {
+        name: _strict(value) if isinstance(value, dict) else to_records({name: [value]})[0][name]
+        for name, value in facts.items()
+    }

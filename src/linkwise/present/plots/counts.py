@@ -1,0 +1,52 @@
+"""The distribution of a count: for one new observation, and over the data."""
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+
+from linkwise.arrays import Floats
+from linkwise.data.tables import Table
+from linkwise.present.plots import canvas
+
+_MOST_BARS = 80
+_BAR = "#C9D7E3"
+
+
+def draw_distribution(ax: Axes, table: Table, response: str, level: str, caption: list[str]) -> None:
+    values = np.asarray(table["value"], dtype=float)
+    names = {
+        "plugin": "At the fitted mean",
+        "at_conf_low": f"At its lower {level} limit",
+        "at_conf_high": f"At its upper {level} limit",
+    }
+    entries = [(_bars(ax, values, np.zeros(len(values)), np.asarray(table["probability"], dtype=float)), "Predictive")]
+    for place, (column, name) in enumerate(names.items()):
+        marker = canvas.MARKERS[place] if len(values) <= 40 else ""
+        style = {"marker": marker, "markersize": 4.5, "linestyle": canvas.DASHES[place], "linewidth": 1.3}
+        entries.append((ax.plot(values, table[column], color=canvas.COLOURS[place], **style)[0], name))  # type: ignore[arg-type]
+    ax.set_ylim(bottom=0)
+    canvas.whole_ticks(ax, "x")
+    canvas.legend(ax, entries)
+    canvas.label(ax, response, "Probability")
+    canvas.caption(ax, caption)
+
+
+def draw_rootogram(ax: Axes, table: Table, response: str) -> None:
+    """The hanging rootogram of Tukey, as Kleiber & Zeileis (2016) use it for count regressions."""
+    values = np.asarray(table["value"], dtype=float)
+    observed, expected = (np.sqrt(np.asarray(table[name], dtype=float)) for name in ("observed", "expected"))
+    bars = _bars(ax, values, expected - observed, expected)
+    (line,) = ax.plot(values, expected, color=canvas.COLOURS[1], marker="o" if len(values) <= 40 else "", markersize=4)
+    ax.axhline(0, color=canvas.INK, linewidth=0.8)
+    ax.set_ylim(canvas.padded(*canvas.span(expected, expected - observed, [0])))
+    canvas.whole_ticks(ax, "x")
+    canvas.legend(ax, [(line, "Expected"), (bars, "Observed")])
+    canvas.label(ax, response, "Square root of the number of rows")
+    canvas.caption(ax, ["A bar that hangs below zero is a count that occurs more often than the model expects."])
+
+
+def _bars(ax: Axes, values: Floats, bottoms: Floats, tops: Floats) -> Artist:
+    if len(values) > _MOST_BARS:
+        return ax.fill_between(values, bottoms, tops, step="mid", color=_BAR, linewidth=0)
+    width = 0.85 * np.diff(values).min() if len(values) > 1 else 0.85
+    return ax.bar(values, tops - bottoms, width, bottoms, color=_BAR, linewidth=0)[0]

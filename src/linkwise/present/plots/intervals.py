@@ -1,0 +1,71 @@
+"""Estimates with their intervals, one to a row: forest plots, caterpillars, and methods side by side."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+
+from linkwise.arrays import Floats
+from linkwise.data.tables import Table
+from linkwise.present.plots import canvas
+
+_LIMITS = ("estimate", "conf_low", "conf_high")
+
+
+def draw_intervals(
+    ax: Axes, table: Table, x: str, y: str = "", *, reference: float | None = None, logarithmic: bool = False
+) -> None:
+    """`table` has a `term` for each row. Too many to name are drawn in order of size. An arrow marks an infinite end."""
+    names = [str(name) for name in table["term"]]
+    estimates, lows, highs = (np.asarray(table[name], dtype=float) for name in _LIMITS)
+    is_crowded = len(names) > canvas.MOST_LABELS
+    if is_crowded:
+        order = np.argsort(-estimates, kind="stable")
+        names, estimates, lows, highs = [names[row] for row in order], estimates[order], lows[order], highs[order]
+    else:
+        canvas.set_height(ax, max(1.4 + 0.22 * len(names), 2.4))
+    left, right = _set_range(
+        ax, np.concatenate([estimates, lows, highs, [np.nan if reference is None else reference]]), logarithmic
+    )
+    rows, colour = np.arange(len(names)), canvas.COLOURS[0]
+    if reference is not None:
+        ax.axvline(reference, color=canvas.FAINT, linewidth=0.8, linestyle="--", zorder=1)
+    lines = {"linewidth": 0.7, "alpha": 0.35, "rasterized": True} if is_crowded else {"linewidth": 1.6}
+    ax.hlines(rows, lows.clip(left, right), highs.clip(left, right), color=colour, **lines)
+    inside = np.where((estimates > left) & (estimates < right), estimates, np.nan)
+    ax.plot(inside, rows, "o", color=colour, markersize=1.5 if is_crowded else 5, rasterized=len(names) > 1000)
+    for beyond, edge, arrow in ((lows < left, left, "<"), (highs > right, right, ">")):
+        if beyond.any():
+            size = 2 if is_crowded else 6
+            ax.plot(np.full(beyond.sum(), edge), rows[beyond], arrow, color=colour, markersize=size, clip_on=False)
+    if is_crowded:
+        _name_extremes(ax, names, estimates.clip(left, right))
+        y = f"{y or 'Terms'} ({len(names):,}, by size)"
+    else:
+        canvas.name_rows(ax, names)
+        for row in np.flatnonzero(np.isnan(estimates) & np.isnan(lows)):
+            canvas.write(ax, "not estimable", (left, row), xytext=(4, 0), va="center", style="italic")
+    canvas.label(ax, x, y)
+
+
+def _set_range(ax: Axes, values: Floats, logarithmic: bool) -> tuple[float, float]:
+    if logarithmic:
+        left, right = np.exp(canvas.padded(*canvas.span(np.log(values[values > 0])), 0.08)).clip(1e-300, 1e300)
+        ax.set_xscale("log")
+        ratio = np.log10(right) - np.log10(left)
+        ticks = LogLocator(subs=(1, 2, 5) if ratio < 2.5 else (1,), numticks=7)
+        ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]) if ratio < 0.9 else ticks)
+        ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+        ax.xaxis.set_minor_formatter(NullFormatter())
+    else:
+        left, right = canvas.padded(*canvas.span(values), 0.08)
+        ax.locator_params(axis="x", nbins=6)
+    ax.set_xlim(left, right)
+    return float(left), float(right)
+
+
+def _name_extremes(ax: Axes, names: list[str], estimates: Floats) -> None:
+    ax.set_yticks([])
+    ax.set_ylim(1.07 * len(names), -0.07 * len(names))
+    if last := int(np.count_nonzero(~np.isnan(estimates))):
+        canvas.write(ax, names[0], (estimates[0], 0), xytext=(0, 3), ha="right", va="bottom")
+        canvas.write(ax, names[last - 1], (estimates[last - 1], last - 1), xytext=(0, -3), ha="left", va="top")

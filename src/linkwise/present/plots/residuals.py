@@ -1,0 +1,42 @@
+"""Residuals against the normal distribution, and against the fitted values."""
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from linkwise.arrays import Floats
+from linkwise.data.tables import Table
+from linkwise.present.plots import canvas
+
+_MOST_POINTS = 5000
+
+
+def draw_qq(ax: Axes, table: Table, residual: str, caption: list[str]) -> None:
+    """`table` has the `expected` and `observed` order statistics, and `low` and `high`, the limits of each."""
+    expected = table["expected"]
+    ax.fill_between(expected, table["low"], table["high"], color=canvas.FAINT, alpha=0.25, linewidth=0)
+    ax.axline((0, 0), slope=1, color=canvas.INK, linewidth=0.8)
+    ax.scatter(
+        expected, table["observed"], color=canvas.COLOURS[0], zorder=3, **canvas.dots(len(expected)) | {"alpha": 0.8}
+    )
+    canvas.label(ax, "Normal quantile", residual)
+    canvas.caption(ax, caption)
+
+
+def draw_residuals(ax: Axes, fitted: Floats, residuals: Floats, trend: Table, x: str, y: str) -> None:
+    """`trend` has the mean `fitted` value and `residual` of runs of rows. Too many rows for dots are drawn as a density."""
+    caption = ["The line joins the means of rows with similar fitted values."] if len(trend["fitted"]) > 1 else []
+    if len(fitted) <= _MOST_POINTS:
+        ax.scatter(fitted, residuals, color=canvas.COLOURS[0], **canvas.dots(len(fitted)))
+    else:
+        from matplotlib.colors import LinearSegmentedColormap, LogNorm
+
+        ranges = [canvas.padded(*canvas.span(values), 0.02) for values in (fitted, residuals)]
+        counts, across, up = np.histogram2d(fitted, residuals, bins=(120, 80), range=ranges)
+        shades = LinearSegmentedColormap.from_list("rows", ["#A9CFE6", canvas.COLOURS[0], "#002A45"])
+        ax.pcolormesh(across, up, np.ma.masked_equal(counts.T, 0), cmap=shades, norm=LogNorm(), rasterized=True)
+        caption.append(f"Darker cells hold more of the {len(fitted):,} rows.")
+    ax.axhline(0, color=canvas.INK, linewidth=0.8, linestyle="--")
+    if len(trend["fitted"]) > 1:
+        ax.plot(trend["fitted"], trend["residual"], color=canvas.COLOURS[1], linewidth=1.8)
+    canvas.label(ax, x, y)
+    canvas.caption(ax, caption)

@@ -1,0 +1,184 @@
+"""The summary of a fit, laid out as an R user expects it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from linkwise.arrays import quiet
+from linkwise.data.tables import Table
+from linkwise.design.roles import spoken
+from linkwise.errors import listing
+from linkwise.fitted.base import FittedModel
+from linkwise.inference.checks import overdispersion_note
+from linkwise.present import numbers
+from linkwise.present.document import Block, Cells, Grid, Lines, Note, grid
+from linkwise.present.page import as_html
+from linkwise.present.results import limit_headings
+from linkwise.present.text import as_text
+
+_MOST_IN_TERM = 20
+_KEPT_OF_WIDE_TERM = 10
+_QUARTILES = ("Min", "1Q", "Median", "3Q", "Max")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Summary:
+    """What there is to say about a model. It prints as text, and shows as HTML in a notebook."""
+
+    model: FittedModel
+    coefficients: Table
+    aic: float
+    auxiliary: dict[str, float]
+    notes: Sequence[str]
+    residual_quartiles: Sequence[float] = ()
+
+    def __repr__(self) -> str:
+        return as_text(self.blocks)
+
+    def _repr_html_(self) -> str:
+        return as_html(self.blocks)
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        return [*self.body(), *map(Note, self.notes)]
+
+    @quiet
+    def body(self) -> list[Block]:
+        return [heading(self.model), *self._residuals(), *self.tables(), self.facts()]
+
+    def _residuals(self) -> list[Block]:
+        if not (values := self.residual_quartiles):
+            return []
+        cells = numbers.aligned(values, [max(map(abs, values))], digits=5)
+        return [Grid("Deviance residuals", [Cells(name, [cell]) for name, cell in zip(_QUARTILES, cells, strict=True)])]
+
+    def tables(self, intervals: Table | None = None, level: float = 0.95) -> list[Block]:
+        others = [grid(caption, table).starred(table) for caption, table in self.model.tables().items()]
+        return [*([self._coefficient_grid(intervals, level)] if len(self.model.tabled) else []), *others]
+
+    def _coefficient_grid(self, intervals: Table | None, level: float) -> Grid:
+        table = dict(self.coefficients)
+        by_likelihood = np.asarray(table.pop("likelihood_ratio"), dtype=bool)
+        df = np.asarray(table.get("df", math.inf), dtype=float)
+        letter = "t" if np.isfinite(df).any() else "z"
+        if np.all((df == self.model.df_resid) | ~np.isfinite(df)):
+            table.pop("df", None)
+        if intervals is not None:
+            leading = {name: table[name] for name in ("term", "estimate", "std_error")}
+            table = leading | {name: intervals[name] for name in ("conf_low", "conf_high")} | table
+        headings = {"statistic": f"{letter} value", "p_value": f"Pr(>|{letter}|)", **limit_headings(level)}
+        footnotes = [numbers.STARS_KEY]
+        if by_likelihood.any():
+            named = listing(np.asarray(table["term"])[by_likelihood])
+            footnotes.append(
+                f"LR: the Wald test would mislead for {named}, because the estimate is so far out that its standard error "
+                "is inflated or undefined (the Hauck-Donner effect). The likelihood-ratio test is shown instead, with "
+                "its signed root as the statistic."
+            )
+        caption = "Parametric coefficients" if len(self.model.tabled) < len(self.model.names) else "Coefficients"
+        shown = grid(caption, table, headings, footnotes).starred(table)
+        marks = (
+            [Cells("", ["LR" if marked else "" for marked in by_likelihood], is_text=True)]
+            if by_likelihood.any()
+            else []
+        )
+        return replace(shown, columns=[*shown.columns, *marks], folded=crowded_rows(self.model))
+
+    def facts(self) -> Lines:
+        facts = self.model.facts()
+        return Lines([*(self._glm_facts() if facts is None else facts), *_row_counts(self.model)])
+
+    def _glm_facts(self) -> list[str]:
+        model, design = self.model, self.model.design
+        spread = (
+            f"estimated as {numbers.number(model.dispersion)}" if model.family.estimates_dispersion else "taken to be 1"
+        )
+        null_df = design.n_observations - design.formula.intercept
+        return [
+            f"Dispersion parameter for the {family_name(model)} family {spread}",
+            *(f"{name}: {numbers.number(value)}" for name, value in self.auxiliary.items()),
+            f"Null deviance: {numbers.number(model.null_deviance)} on {null_df:.10g} degrees of freedom",
+            f"Residual deviance: {numbers.number(model.deviance)} on {model.df_resid:.10g} degrees of freedom",
+            f"AIC: {numbers.number(self.aic)}",
+            f"Number of iterations: {len(model.path) - 1}",
+        ]
+
+
+@quiet
+def fit_notes(model: FittedModel) -> list[str]:
+    """What a reader of any result of this fit must know."""
+    overdispersion = overdispersion_note(model)
+    return [*model.notes(), *_aliasing(model), *([overdispersion] if overdispersion else [])]
+
+
+def glance(model: FittedModel, estimates: Table) -> str:
+    """What a fit prints as: less than its summary, and at no cost."""
+    few = {name: values[:_MOST_IN_TERM] for name, values in estimates.items()}
+    rest = len(estimates["term"]) - _MOST_IN_TERM
+    shown = grid("", few, footnotes=[f"summary() has {rest:,} more."] if rest > 0 else [])
+    return as_text(
+        [
+            heading(model),
+            shown,
+            Lines([f"Deviance: {numbers.number(model.deviance)}", *_row_counts(model)]),
+            *map(Note, model.notes()),
+        ]
+    )
+
+
+def heading(model: FittedModel) -> Lines:
+    design = model.design
+    lines = [f"{model.title}: {family_name(model)} family, {model.family.link.name} link"]
+    for prefix, part in model.designs:
+        name = f"{prefix.rstrip('_: ')} formula".strip().capitalize()
+        lines.append(f"{name}: {' '.join(part.formula.text.split())}")
+    for role in ("weights", "frequency", "offset", "exposure", "cluster"):
+        if (node := getattr(design.sample.roles, role)) is not None:
+            lines.append(f"{role.capitalize()}: {'given as an array' if spoken(node).endswith('=') else node.label}")
+    if design.reader.success is not None:
+        lines.append(f"Success: {design.reader.node.label} is '{design.reader.success}'")
+    if model.errors != "model":
+        lines.append(f"Standard errors: {model.errors}")
+    return Lines(lines)
+
+
+def family_name(model: FittedModel) -> str:
+    return model.family.name.replace("_", " ")
+
+
+def crowded_rows(model: FittedModel) -> frozenset[int]:
+    """The rows of the coefficient table past the first few of a term with very many, such as a large factor."""
+    terms = [(prefix, term) for prefix, design in model.designs for term in design.layout.terms.tolist()]
+    rows: dict[tuple[str, int], list[int]] = {}
+    for row, coefficient in enumerate(model.tabled.tolist()):
+        rows.setdefault(terms[coefficient], []).append(row)
+    return frozenset(row for term in rows.values() if len(term) > _MOST_IN_TERM for row in term[_KEPT_OF_WIDE_TERM:])
+
+
+def _row_counts(model: FittedModel) -> list[str]:
+    design, sample = model.design, model.design.sample
+    repeated = f" (in {numbers.counted(design.n_rows, 'row')})" if design.n_observations != design.n_rows else ""
+    lines = [f"Observations: {design.n_observations:,.10g}{repeated}"]
+    if sample.n_dropped:
+        lines.append(
+            f"{numbers.counted(sample.n_dropped, 'row')} dropped for missing values in {listing(sample.gappy)}"
+        )
+    if weightless := sample.n_rows - design.n_rows:
+        lines.append(f"{numbers.counted(weightless, 'row')} of zero weight not counted")
+    return lines
+
+
+def _aliasing(model: FittedModel) -> list[str]:
+    estimable = model.coefficients.estimable
+    names = [] if estimable is None else [model.names[at] for at in model.tabled if not estimable[at]]
+    if not names:
+        return []
+    subject = "Its column is" if len(names) == 1 else "Each of their columns is"
+    return [
+        f"Aliased, and so not estimable (NA): {listing(names)}. {subject} a combination of earlier ones, as happens "
+        "when one predictor repeats others or a combination of levels has no rows. The other coefficients are those of "
+        "the model without, and a prediction that depends on what the data cannot tell is NA."
+    ]

@@ -1,0 +1,48 @@
+"""Lays blocks out as plain text."""
+
+import textwrap
+import unicodedata
+from collections.abc import Iterable
+
+from linkwise.present.document import Block, Cells, Grid, Note
+from linkwise.present.literal import printable
+
+_WIDTH = 100
+
+
+def as_text(blocks: Iterable[Block]) -> str:
+    return "\n\n".join("\n".join(_lines(block)) for block in blocks)
+
+
+def _lines(block: Block) -> list[str]:
+    if isinstance(block, Note):
+        return _wrapped(f"Note: {block.text}")
+    if not isinstance(block, Grid):
+        return [part for line in block.lines for part in (_wrapped(line, "  ") if block.wraps else [printable(line)])]
+    rows = ["  ".join(row).rstrip() for row in zip(*map(_padded, block.columns), strict=True)]
+    caption = [f"{printable(block.caption)}:"] if block.caption else []
+    footnotes = [line for footnote in block.footnotes for line in _wrapped(footnote)]
+    return [*caption, *rows, *(["---", *footnotes] if footnotes else [])]
+
+
+def _wrapped(text: str, indent: str = "") -> list[str]:
+    return textwrap.wrap(
+        printable(text), _WIDTH, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+    )
+
+
+def _padded(column: Cells) -> list[str]:
+    cells = [printable(cell) for cell in (column.heading, *column.cells)]
+    widths = [_width(cell) for cell in cells]
+    widest = max(widths)
+    gaps = (" " * (widest - width) for width in widths)
+    return [cell + gap if column.is_text else gap + cell for cell, gap in zip(cells, gaps, strict=True)]
+
+
+def _width(text: str) -> int:
+    """In a terminal's columns: an ideograph takes two, and an accent none."""
+    if text.isascii():
+        return len(text)
+    return sum(
+        1 + (unicodedata.east_asian_width(letter) in "WF") for letter in text if not unicodedata.combining(letter)
+    )

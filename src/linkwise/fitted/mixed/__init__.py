@@ -1,0 +1,1 @@
+"""A fitted mixed model: its variance components, its predictions and its small-sample degrees of freedom."""

@@ -1,0 +1,313 @@
+"""A fitted generalized linear mixed model."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from linkwise.arrays import Floats, Numbers
+from linkwise.data.columns import Column
+from linkwise.data.frame import Frame
+from linkwise.design.chunk import Chunk, joined
+from linkwise.design.design import Design
+from linkwise.design.random import RandomTerm
+from linkwise.design.rows import Rows
+from linkwise.fitted.base import FittedModel, Likelihood, Settled, refuse_options
+from linkwise.fitted.estimands import Estimands, LinearEstimands, Scale
+from linkwise.fitted.mixed import description, estimation
+from linkwise.fitted.mixed.components import Component, components, own_estimands
+from linkwise.fitted.mixed.estimation import Method
+from linkwise.fitted.mixed.predictions import AverageEstimands, GroupEstimands, Members, Modes, prior_variances
+from linkwise.fitted.mixed.questions import Asked, Question
+from linkwise.fitted.mixed.satterthwaite import Satterthwaite
+from linkwise.fitting.mixed.optimum import MixedOptimum
+from linkwise.fitting.mixed.problem import Problem
+from linkwise.fitting.mixed.surface import MixedSurface
+from linkwise.linalg.block import Block
+
+
+class MixedModel(FittedModel):
+    """The design has one chunk. The parameters are laid out by `optimum.parameters`."""
+
+    default_method = "wald"
+
+    def __init__(self, design: Design, problem: Problem, method: Method, optimum: MixedOptimum) -> None:
+        self.design, self.problem, self.method, self.optimum = design, problem, method, optimum
+        self.terms, self.modes = list(problem.terms), Modes(problem, optimum)
+        self.params, self.covariance, self._conditional = optimum.params, optimum.covariance, optimum.mode.conditional
+        self.family, self.dispersion = self._conditional.family, self._conditional.dispersion
+        self.df_resid = design.n_observations - len(self.params)
+        self.title = "Linear mixed model" if self._conditional.is_normal else "Generalized linear mixed model"
+
+    @staticmethod
+    def fit(design: Design, terms: list[RandomTerm], method: Method, start: Floats | None = None) -> "MixedModel":
+        coefficients = estimation.plain_coefficients(design, start)
+        design = design.with_chunk(design.whole("A mixed model"))
+        problem = Problem.of(design, terms)
+        return MixedModel(design, problem, method, estimation.fit_afresh(design, problem, method, coefficients))
+
+    def _by(self, method: Method) -> "MixedModel":
+        if method == self.method:
+            return self
+        return MixedModel(self.design, self.problem, method, estimation.fit_from(self.optimum, self.problem, method))
+
+    # Size and fit.
+
+    @cached_property
+    def _constant(self) -> float:
+        constant = self._conditional.constant(self.problem.chunk.response, self.optimum.mode.eta)
+        if not self.method.reml:
+            return constant
+        # The restricted likelihood depends on the columns' units, and R's are those of the reported coefficients.
+        coordinates = self.design.coordinates
+        stretch = float(np.linalg.slogdet(coordinates.to_reported[~coordinates.aliased])[1])
+        return constant - stretch - 0.5 * self.design.rank * math.log(2 * math.pi)
+
+    @property
+    def log_likelihood(self) -> float:
+        return -self.optimum.loss - self._constant
+
+    @property
+    def deviance(self) -> float:  # type: ignore[override]
+        return -2 * self.log_likelihood
+
+    @property
+    def path(self) -> list[tuple[Floats, float]]:  # type: ignore[override]
+        return [(params, loss + self._constant) for params, loss in self.optimum.path]
+
+    @property
+    def n_parameters(self) -> float:
+        return len(self.params)
+
+    @cached_property
+    def null_deviance(self) -> float:
+        """With the random effects, but no fixed ones beyond an intercept. Restricted likelihoods do not compare so."""
+        if self.method.reml:
+            return math.nan
+        chunk = self.design.whole("The null deviance")
+        chunk = chunk.with_x(Block(np.ones((chunk.x.n_rows, int(self.design.formula.intercept)))))
+        design, problem = self.design.with_chunk(chunk), self.problem.with_chunk(chunk)
+        start = estimation.plain_coefficients(design) if chunk.x.n_columns else np.zeros(0)
+        return 2 * (estimation.fit_afresh(design, problem, self.method, start).loss + self._constant)
+
+    # The reported parameters.
+
+    @cached_property
+    def components(self) -> list[Component]:
+        return list(components(self.optimum.parameters, self.terms))
+
+    @property
+    def auxiliary(self) -> dict[str, Estimands]:
+        return {one.name: one for one in self.components} | own_estimands(self.optimum.parameters)
+
+    def settle(self, estimands: Estimands) -> Settled:
+        values = estimands.values(self.params)
+        if isinstance(estimands, Component):
+            irregular = ~np.isfinite(values)
+        else:
+            irregular = (values == estimands.scale.low) | (values == estimands.scale.high)
+            irregular &= np.isfinite(values) & (not estimands.not_profilable)
+        return Settled(values, irregular if irregular.any() else None)
+
+    # Reference distributions and the likelihood.
+
+    @property
+    def wald_df(self) -> float:
+        return self.design.n_observations - self.design.rank if self._conditional.is_normal else math.inf
+
+    @cached_property
+    def _satterthwaite(self) -> Satterthwaite:
+        return Satterthwaite(self.surface, self.optimum, self.design.n_observations)
+
+    def reference_df(self, estimands: Estimands) -> Numbers:
+        is_variance = isinstance(estimands, Component) or (
+            estimands.size == 1
+            and not estimands.not_profilable
+            and not estimands.at(self.params)[1][:, : self.design.rank].any()
+        )
+        return self._satterthwaite.df(estimands) if self._conditional.is_normal and not is_variance else math.inf
+
+    def joint_df(self, jacobian: Floats) -> float:
+        return self._satterthwaite.joint_df(jacobian) if self._conditional.is_normal else math.inf
+
+    @property
+    def surface(self) -> MixedSurface:
+        optimum = self.optimum
+        return MixedSurface(self.problem, optimum.parameters, optimum.points, self.method.reml, optimum.mode)
+
+    @property
+    def surface_dispersion(self) -> float:
+        return 1.0
+
+    @cached_property
+    def _unrestricted(self) -> "MixedModel":
+        return self._by(replace(self.method, reml=False))
+
+    @cached_property
+    def _profile_optimum(self) -> MixedOptimum:
+        if self.method.points is None and self.optimum.points > 1:
+            return estimation.refined(self.problem, self.optimum)
+        return self._unrestricted.optimum
+
+    def likelihood(self) -> Likelihood:
+        """Always the full likelihood: a restricted one says nothing about the coefficients."""
+        return estimation.likelihood_of(self.problem, self._profile_optimum)
+
+    def profiled(self, estimands: Estimands) -> tuple[Likelihood, Estimands]:
+        if not isinstance(estimands, Component):
+            return self.likelihood(), estimands
+        charts, own = estimands.as_coordinate(self.optimum.parameters)
+        return estimation.likelihood_of(self.problem, self._profile_optimum, charts), own
+
+    def comparable(self, others: list[FittedModel]) -> FittedModel:
+        mixed = [self, *(other for other in others if isinstance(other, MixedModel))]
+        if self._conditional.is_normal:
+            alike = all(
+                isinstance(other, MixedModel) and other.method.reml and other.names == self.names for other in others
+            )
+            return self if alike and others else self._unrestricted
+        if len({model.method for model in mixed}) == 1 and len({model.optimum.points == 1 for model in mixed}) == 1:
+            return self
+        points = [model.optimum.points for model in mixed]
+        return self._by(Method(points=1 if 1 in points else max(points)))
+
+    def boundary_parameters(self, smaller: FittedModel) -> int | None:
+        if len(smaller.designs) > 1 or smaller.design.formula.smooths or getattr(smaller, "firth", False):
+            return None
+        ours = {one.key for one in self.components}
+        theirs = {one.key for one in smaller.components} if isinstance(smaller, MixedModel) else set()
+        if (shapes := self.family.nests(smaller.family)) is None or not theirs <= ours:
+            return None
+        return shapes + sum(len(effects) == 1 for effects, _ in ours - theirs)
+
+    def gain_over(self, smaller: FittedModel) -> tuple[float, float, float]:
+        theirs = smaller.log_likelihood
+        if not isinstance(smaller, MixedModel) and self.family.name in ("gamma", "inverse_gaussian"):
+            # R's log-likelihood for such a GLM is not at the dispersion that maximises it.
+            theirs = self._conditional.best_log_likelihood(self.problem.chunk.response, smaller.deviance)
+        return 2 * (self.log_likelihood - theirs), self.n_parameters - smaller.n_parameters, math.inf
+
+    # New rows.
+
+    def new_rows(
+        self, frame: Frame, given: Mapping[str, Column] | None = None, group: str | None = None, **options: Any
+    ) -> Rows:
+        needed = Question.of(self.design, self.terms, frame, group).needed()
+        return self.design.new_rows(frame, [*self.predictors, *self.design.offset_nodes, *needed], given)
+
+    @property
+    def predictors(self) -> list[Any]:
+        slopes = [node for term in self.terms for node in term.bar.effects.variables]
+        return list({node.label: node for node in (*super().predictors, *slopes)}.values())
+
+    def shown_columns(self, frame: Frame) -> list[str]:
+        groups = self.design.columns_of([node for term in self.terms for node in term.bar.groups])
+        return list(dict.fromkeys([*super().shown_columns(frame), *(name for name in groups if name in frame.names)]))
+
+    def _asked(self, rows: Rows, group: str | None = None, **options: Any) -> Asked:
+        refuse_options(self, options)
+        return Asked(Question.of(self.design, self.terms, rows.scope.frame, group), rows)
+
+    def predictor(self, rows: Rows, scale: Literal["response", "link"], **options: Any) -> Estimands:
+        asked, fixed = self._asked(rows, **options), super().predictor(rows, scale)
+        assert isinstance(fixed, LinearEstimands)
+        if asked.question.kind in ("known", "new"):
+            return GroupEstimands.of(self.modes, fixed, asked.members(), asked.partitions)
+        if asked.question.kind == "average" and scale == "response" and self.family.link.name != "identity":
+            return AverageEstimands(self.optimum, fixed, asked.members().columns)
+        return fixed
+
+    def observation_predictor(self, rows: Rows, **options: Any) -> Estimands:
+        asked, fixed = self._asked(rows, **options), super().predictor(rows, "link")
+        assert isinstance(fixed, LinearEstimands)
+        is_known = asked.question.kind == "known"
+        return GroupEstimands.of(self.modes, fixed, asked.members().known(), asked.partitions) if is_known else fixed
+
+    @property
+    def roots(self) -> list[Floats]:
+        """A square root of each term's covariance, in its working columns."""
+        return self.optimum.parameters.exact_roots(self.params)
+
+    def extra_spread(self, rows: Rows, **options: Any) -> Numbers:
+        return prior_variances(self.roots, self._asked(rows, **options).unobserved())
+
+    def extra_draws(self, rows: Rows, rng: np.random.Generator, count: int, **options: Any) -> Numbers:
+        asked = self._asked(rows, **options)
+        return _random_parts(rng, count, self.roots, Members(asked.unobserved(), asked.partitions()))
+
+    def prediction_notes(self, rows: Rows, **options: Any) -> dict[str, Any]:
+        return {"group_status": self._asked(rows, **options).statuses()}
+
+    # The rows of the data.
+
+    def eta(self, chunk: Chunk) -> Floats:
+        """With the modes. A chunk does not know its groups, so it must be the design's `whole` or `unrepeated`."""
+        eta = self.problem.unsorted(self.optimum.mode.eta)
+        return eta if chunk.x.n_rows == len(eta) else eta[self.design.individuals("This")]
+
+    def fitted_chunks(self, what: str) -> Iterator[tuple[Chunk, Floats]]:
+        rows, chunk = self.design.sample.rows(what), joined(self.design.all_chunks(what))
+        if chunk is self.design.whole(what):
+            yield chunk, self.eta(chunk)
+        else:
+            yield chunk, super().eta(chunk) + self._asked(rows).members().times(self.problem, self.modes.values)
+
+    def simulate(self, rng: np.random.Generator, count: int) -> Floats:
+        """With new random effects for each data set."""
+        chunk, members = self.design.unrepeated("Simulation"), self._members.take(self.design.individuals("Simulation"))
+        eta = super().eta(chunk) + _random_parts(rng, count, self.roots, members)
+        return self.family.simulate(rng, chunk.response, Scale.of_mean(self.family).answer(eta), self.dispersion)
+
+    @cached_property
+    def _members(self) -> Members:
+        rows = self.design.weighty_rows("Simulation")
+        return Members([term.columns(rows) for term in self.terms], [term.factor.codes for term in self.terms])
+
+    @cached_property
+    def _unrepeated(self) -> Problem:
+        if self.problem.chunk.response.frequency is None:
+            return self.problem
+        return self.problem.with_chunk(self.design.unrepeated("A refit"), self.design.individuals("A refit"))
+
+    def refit(self, y: Floats) -> "MixedModel":
+        chunk = self.design.unrepeated("A refit").with_y(y)
+        design, problem = self.design.with_chunk(chunk), self._unrepeated.with_chunk(chunk)
+        return MixedModel(
+            design, problem, self.method, estimation.fit_again(self.optimum, design, problem, self.method)
+        )
+
+    # For the summary.
+
+    def _auxiliary_values(self) -> dict[str, float]:
+        return {name: float(one.scale.answer(one.values(self.params))[0]) for name, one in self.auxiliary.items()}
+
+    def notes(self) -> list[str]:
+        singular = [not root.diagonal().all() for root in self.roots]
+        return description.boundary_notes(self.terms, self._auxiliary_values(), singular)
+
+    def facts(self) -> list[str]:
+        method = description.method_words(self.method.reml, self._conditional.is_normal, self.optimum.points)
+        sizes = {term.factor.name: term.factor.size for term in self.terms}
+        count, deviance = self.n_parameters, self.deviance
+        return [
+            f"Fitted by {method}"
+            + ("; t tests use Satterthwaite's degrees of freedom" if self._conditional.is_normal else ""),
+            "Groups: " + "; ".join(f"{name}, {size:,}" for name, size in sizes.items()),
+            *(f"{name}: {value:.5g}" for name, value in self._auxiliary_values().items() if "(" not in name),
+            f"{'Restricted log' if self.method.reml else 'Log'}-likelihood: {self.log_likelihood:.2f}",
+            f"AIC: {deviance + 2 * count:.2f}, BIC: {deviance + math.log(self.design.n_observations) * count:.2f}",
+        ]
+
+    def tables(self) -> dict[str, dict[str, Any]]:
+        return {"Random effects": description.component_table(self.terms, self._auxiliary_values())}
+
+
+def _random_parts(rng: np.random.Generator, count: int, roots: list[Floats], members: Members) -> Floats:
+    total = np.zeros((count, len(members.codes[0])))
+    for root, columns, groups in zip(roots, members.columns, members.codes, strict=True):
+        for column in root.T @ columns:
+            total += rng.normal(size=(count, groups.max(initial=0) + 1))[:, groups] * column
+    return total

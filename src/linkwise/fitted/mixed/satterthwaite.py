@@ -1,0 +1,52 @@
+"""Satterthwaite's degrees of freedom (Giesbrecht & Burns 1985; Fai & Cornelius 1996)."""
+
+import numpy as np
+
+from linkwise.arrays import Floats
+from linkwise.fitted.estimands import Estimands, LinearEstimands
+from linkwise.fitting.mixed.curvature import WorkingModel
+from linkwise.fitting.mixed.optimum import MixedOptimum
+from linkwise.fitting.mixed.surface import MixedSurface
+from linkwise.linalg.cholesky import damped_cholesky
+
+_STEP = 1e-4
+
+
+class Satterthwaite:
+    """Holds the covariance a little to each side of the estimates, along each principal axis of their uncertainty."""
+
+    def __init__(self, surface: MixedSurface, optimum: MixedOptimum, most: float) -> None:
+        self._params, self._covariance, self._most = optimum.params, optimum.covariance, most
+        first = optimum.parameters.n_fixed
+        spread = optimum.covariance[first:, first:]
+        sizes = np.sqrt(spread.diagonal())
+        values, vectors = np.linalg.eigh(spread / np.outer(sizes + (sizes == 0), sizes + (sizes == 0)))
+        axes = np.zeros((len(values), len(self._params)))
+        axes[:, first:] = _STEP * (vectors * np.sqrt(np.maximum(values, 0.0))).T * sizes
+        self._sides = [
+            [self._side(surface, self._params + sign * axis) for sign in (1, -1)] for axis in axes[values > 1e-12]
+        ]
+
+    def _side(self, surface: MixedSurface, params: Floats) -> tuple[Floats, Floats]:
+        information = WorkingModel(surface.problem, surface.mode(params)).fixed_information
+        covariance = self._covariance.copy()
+        covariance[: len(information), : len(information)] = damped_cholesky(information).inverse()
+        return params, covariance
+
+    def df(self, estimands: Estimands) -> Floats:
+        variances = estimands.variances(self._params, self._covariance)
+        doubt = sum(
+            ((estimands.variances(*up) - estimands.variances(*down)) / (2 * _STEP * variances)) ** 2
+            for up, down in self._sides
+        )
+        return np.asarray(np.fmin(2 / doubt, self._most))
+
+    def joint_df(self, jacobian: Floats) -> float:
+        """Matches the mean of F, as a sum of independent squared t statistics."""
+        rows = LinearEstimands(jacobian)
+        vectors = np.linalg.eigh(rows.covariance(self._params, self._covariance))[1]
+        each = self.df(LinearEstimands(vectors.T @ jacobian))
+        if each.min() <= 2:
+            return float(each.min())
+        mean = float((each / (each - 2)).sum())
+        return 2 * mean / (mean - len(each))

@@ -1,0 +1,169 @@
+"""Maximises the marginal likelihood, with as many quadrature points as its accuracy needs."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from linkwise.arrays import Bools, Floats
+from linkwise.errors import ConvergenceError, DataError, listing
+from linkwise.fitting.mixed.curvature import upper_root
+from linkwise.fitting.mixed.modes import Mode
+from linkwise.fitting.mixed.surface import MixedSurface, Parameters
+from linkwise.fitting.newton import Solution, minimise
+from linkwise.linalg.cholesky import damped_cholesky
+
+LADDER = (5, 7, 11, 15, 21, 31, 45, 65, 95, 141, 211, 301)
+_TOLERANCE = 1e-13
+_FLAT = 1e-5
+_FEW_ROWS = 2000
+
+
+@dataclass(frozen=True, eq=False)
+class MixedOptimum:
+    parameters: Parameters
+    """In walled charts."""
+    params: Floats
+    loss: float
+    covariance: Floats
+    """A parameter on its boundary counts as known."""
+    points: int
+    mode: Mode
+    path: list[tuple[Floats, float]]
+
+
+def maximise_mixed(surface: MixedSurface, start: Floats, *, choose_points: bool = False) -> MixedOptimum:
+    """The surface's charts must not be walled. With `choose_points` it is Laplace's, and quadrature takes over."""
+    surface, solution = _with_enough_points(surface, start) if choose_points else (surface, _minimum(surface, start))
+    path = solution.path
+    for _ in range(4):
+        hessian = surface.evaluate(solution.params, "observed").information
+        assert hessian is not None
+        params = _snapped(surface.parameters, solution.params, hessian)
+        lower, upper = surface.parameters.bounds
+        free = (params > lower) & (params < upper)
+        covariance, escape = _inverse(surface, params, hessian, free)
+        if escape is None:
+            break
+        solution = _minimum(surface, np.clip(params + escape, lower, upper))
+        path = path + solution.path
+    else:
+        raise _failure(surface)
+    found = surface.at(params)
+    parameters, walled = surface.parameters.walled(params, walled=True)
+    slopes = np.ones(len(params))
+    for chart, span in zip(parameters.charts, parameters.spans, strict=True):
+        # Changing the chart makes the diagonal positive, which may flip a whole column.
+        signs = np.where(params[span][np.equal(*chart.entries)] < 0, -1.0, 1.0)[chart.entries[1]]
+        slopes[span] = np.where(chart.squared, 2 * params[span], signs)
+    covariance *= np.outer(slopes, slopes)
+    return MixedOptimum(parameters, walled, found.point.loss, covariance, surface.points, found.working.mode, path)
+
+
+def _minimum(surface: MixedSurface, start: Floats, information: Floats | None = None) -> Solution:
+    solution = minimise(
+        surface, start, information=information, tolerance=_TOLERANCE, iterations=150, final_information=False
+    )
+    if not solution.converged:
+        raise _failure(surface)
+    return solution
+
+
+def _failure(surface: MixedSurface) -> ConvergenceError:
+    family = surface.parameters.family
+    if family.walls:
+        return ConvergenceError(
+            f"The mixed model did not converge. Under the {family.link} link a random effect can push a mean out of "
+            f'its range. Use link="{"logit" if math.isfinite(family.mean_range[1]) else "log"}".'
+        )
+    return ConvergenceError(
+        "The mixed model did not converge, and may have no finite optimum: that happens when the predictors and the "
+        "groups together determine the response. Use fewer terms or simpler random effects."
+    )
+
+
+def _with_enough_points(laplace: MixedSurface, start: Floats) -> tuple[MixedSurface, Solution]:
+    rough = minimise(laplace, start, tolerance=1e-2, iterations=4, final_information=False)
+    params, information = rough.params, rough.information
+    surface, solution = laplace.with_points(15 if laplace.problem.chunk.x.n_rows < _FEW_ROWS else LADDER[0]), None
+    while (enough := enough_points(surface, params, information)) is not None:
+        if solution is not None and enough is surface:
+            return surface, solution
+        surface, solution = enough, _minimum(enough, params, information)
+        params, information = solution.params, solution.information
+    if laplace.parameters.family.walls:
+        # The integrand is cut off where the mean leaves its range, so no rule settles.
+        return laplace, _minimum(laplace, rough.params)
+    raise ConvergenceError(
+        "The random effect's variance is so large that quadrature does not settle, and it may have no finite "
+        "estimate: the groups all but determine the response. Summarise each group in one row and use lw.glm."
+    )
+
+
+def enough_points(
+    surface: MixedSurface, params: Floats, information: Floats, tolerance: float = 1e-4
+) -> MixedSurface | None:
+    """The first rule, from this one on, whose log-likelihood and estimates (in standard errors) the next agrees with."""
+    point, factor, gap = surface.evaluate(params, None), damped_cholesky(information), math.inf
+    for points in (points for points in LADDER if points > surface.points):
+        finer = surface.with_points(points)
+        better = finer.evaluate(params, None)
+        change = better.score - point.score
+        gap = max(
+            abs(better.loss - point.loss) / (1 + 1e-4 * abs(better.loss)), math.sqrt(abs(change @ factor.solve(change)))
+        )
+        if gap <= tolerance:
+            return surface
+        surface, point = finer, better
+    return surface if gap < 1e-2 else None
+
+
+def _snapped(parameters: Parameters, params: Floats, hessian: Floats) -> Floats:
+    """Makes exactly zero each column of a root that the likelihood cannot tell from zero."""
+    snapped, lost = params.copy(), params * params * (np.abs(hessian.diagonal()) + _FLAT) < 1e-9
+    for chart, span in zip(parameters.charts, parameters.spans, strict=True):
+        rows, columns = chart.entries
+        snapped[span] = np.where(lost[span] & lost[span][rows == columns][columns], 0.0, params[span])
+    lower, upper = parameters.bounds
+    return np.where(snapped < lower + 1e-12, lower, np.where(snapped > upper - 1e-12, upper, snapped))
+
+
+def _inverse(surface: MixedSurface, params: Floats, hessian: Floats, free: Bools) -> tuple[Floats, Floats | None]:
+    """The covariance and, if this is only a saddle, a step downhill."""
+    first, at = surface.parameters.n_fixed, np.flatnonzero(free)
+    rest = at[first:]
+    root = np.linalg.inv(upper_root(hessian[:first, :first])) if first else np.zeros((0, 0))
+    fixed = root @ root.T
+    follow = -fixed @ hessian[:first, rest]
+    profiled = hessian[np.ix_(rest, rest)] + hessian[rest, :first] @ follow
+    sizes = np.sqrt(np.maximum(np.abs(hessian.diagonal()), 1 / (1 + params * params)))[rest]
+    values, vectors = np.linalg.eigh(profiled / np.outer(sizes, sizes))
+    ways = np.zeros((len(rest), len(params)))
+    ways[:, rest] = vectors.T / sizes
+    ways[:, :first] = ways[:, rest] @ follow.T
+    for way in ways[np.abs(values) <= _FLAT]:
+        _refuse_unidentified(surface, params, way)
+    curved = ways[values > _FLAT] / np.sqrt(values[values > _FLAT])[:, None]
+    covariance = curved.T @ curved
+    if surface.at(params).working.mode.conditional.is_normal:
+        # The expected information, as in generalized least squares, has no cross terms.
+        covariance[:first], covariance[:, :first] = 0.0, 0.0
+    covariance[:first, :first] += fixed
+    return covariance, 0.3 * ways[0] if values[0] < -_FLAT else None
+
+
+def _refuse_unidentified(surface: MixedSurface, params: Floats, way: Floats) -> None:
+    """A flat direction is harmless only if it merely rotates a root."""
+    parameters, named = surface.parameters, []
+    reach = np.abs(way[parameters.n_fixed :]).max()
+    each = zip(surface.problem.terms, parameters.charts, parameters.spans, parameters.changes(params), strict=True)
+    for term, chart, span, changes in each:
+        change = np.abs(np.tensordot(way[span], changes, 1)).max() / np.abs(chart.basis).max() ** 2
+        if change > 1e-3 * reach * np.abs(params[span]).max() and np.abs(params[span]).max() > 0:
+            named.append(f"({term.bar.source.label})")
+    if named:
+        raise DataError(
+            f"These data cannot determine the variances of {listing(dict.fromkeys(named))}: other values fit exactly as "
+            "well. That happens when a grouping factor is also a fixed effect or repeats another, when a slope's "
+            "variable does not vary within groups, or when groups have too few rows. Remove or simplify that term."
+        )

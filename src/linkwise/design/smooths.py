@@ -37,18 +37,15 @@ def learn_terms(
     _check_knots(knots, [_plain(node) for nodes in wanted.values() for node in nodes])
     samples = dict(zip(wanted, rows.distinct(list(wanted.values())) if wanted else [], strict=True))
     terms: list[PenalisedTerm] = []
-    smooths: dict[int, bases.Smooth] = {}
     for call in calls:
         if call.is_random:
             terms += (_random_term(call, copy, rows, family) for copy in _copies(call, rows))
         else:
             own = [samples[_key(nodes)] for nodes in margins[call]]
             specs = _specs(call, margins[call], rows, knots)
-            for term, smooth in _smooth_terms(call, specs, own, rows, select):
-                smooths[len(terms)] = smooth
-                terms.append(term)
+            terms += _smooth_terms(call, specs, own, rows, select)
         limits.COEFFICIENTS.check(sum(len(term.names) for term in terms), call.label)
-    _constrain_nested(terms, smooths, rows)
+    _constrain_nested(terms, rows)
     return _uniquely_labelled(terms)
 
 
@@ -139,7 +136,7 @@ def _column_names(label: str, count: int) -> tuple[str, ...]:
 
 def _smooth_terms(
     call: SmoothCall, specs: Sequence[bases.Spec], samples: Sequence[bases.Sample], rows: WeightyRows, select: bool
-) -> Iterator[tuple[SmoothTerm, bases.Smooth]]:
+) -> Iterator[SmoothTerm]:
     if call.function == "s":
         raw = bases.learn(specs[0], samples[0])
     else:
@@ -157,10 +154,7 @@ def _smooth_terms(
     ranges = np.vstack([sample.ranges for sample in samples])
     for label, by in _copies(call, rows):
         names = _column_names(label, basis.size)
-        yield (
-            SmoothTerm(label, names, call.covariates, by, unit, penalties / unit**2, given, basis, rotation, ranges),
-            smooth,
-        )
+        yield SmoothTerm(label, names, call.covariates, by, unit, penalties / unit**2, given, basis, rotation, ranges)
 
 
 def _random_term(call: SmoothCall, copy: _Copy, rows: WeightyRows, family: Family) -> RandomTerm:
@@ -188,15 +182,14 @@ def _random_term(call: SmoothCall, copy: _Copy, rows: WeightyRows, family: Famil
     )
 
 
-def _constrain_nested(terms: list[PenalisedTerm], smooths: Mapping[int, bases.Smooth], rows: WeightyRows) -> None:
+def _constrain_nested(terms: list[PenalisedTerm], rows: WeightyRows) -> None:
     done: list[SmoothTerm] = []
-    for place in sorted(smooths, key=lambda place: len(terms[place].covariates)):
-        term = terms[place]
-        assert isinstance(term, SmoothTerm)
-        # As in mgcv, ti() is taken to be built for nesting.
-        if not term.label.startswith("ti(") and (simpler := [other for other in done if overlap(term, other)]):
-            terms[place] = term = constrained(term, smooths[place], simpler, rows)
-        done.append(term)
+    for place, term in sorted(enumerate(terms), key=lambda pair: len(pair[1].covariates)):
+        if isinstance(term, SmoothTerm):
+            # As in mgcv, ti() is taken to be built for nesting.
+            simpler = [] if term.label.startswith("ti(") else [other for other in done if overlap(term, other)]
+            terms[place] = kept = constrained(term, simpler, rows) if simpler else term
+            done.append(kept)
 
 
 def _uniquely_labelled(terms: list[PenalisedTerm]) -> list[PenalisedTerm]:

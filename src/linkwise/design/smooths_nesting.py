@@ -1,6 +1,6 @@
-"""Side constraints: a smooth gives up the columns that simpler smooths of its covariates already span.
+"""Side constraints: a smooth gives up the unpenalised functions that simpler smooths of its covariates already hold.
 
-This is what makes s(x) + te(x, z) identifiable (Wood 2017, section 5.6.3).
+This is what makes s(x) + te(x, z) identifiable (Wood 2017, section 5.6.3). Penalties identify all the rest.
 """
 
 from collections.abc import Sequence
@@ -10,55 +10,62 @@ from functools import partial
 import numpy as np
 from scipy import linalg
 
-from linkwise.arrays import Bools, Floats
+from linkwise.arrays import Floats
 from linkwise.design.rows import Rows
 from linkwise.design.smooths_scan import WeightyRows
 from linkwise.design.smooths_terms import SmoothTerm
 from linkwise.errors import FormulaError
-from linkwise.terms.bases import Smooth
-from linkwise.terms.bases.diagonal import Diagonal, combined, diagonalised, restricted
+from linkwise.terms.bases.diagonal import combined
 
-_DEPENDENT = 1.5e-8
+_DEPENDENT = 1e-7
 
 
 def overlap(term: SmoothTerm, other: SmoothTerm) -> bool:
+    """Whether they have a covariate and their by= in common, and each has some unpenalised function."""
     by, other_by = (None if t.by is None else (t.by.node.label, t.by.level) for t in (term, other))
-    return by == other_by and not {node.label for node in term.covariates}.isdisjoint(n.label for n in other.covariates)
+    shared = {node.label for node in term.covariates} & {node.label for node in other.covariates}
+    return by == other_by and bool(shared) and bool(term.is_free.any() and other.is_free.any())
 
 
-def constrained(term: SmoothTerm, smooth: Smooth, simpler: Sequence[SmoothTerm], rows: WeightyRows) -> SmoothTerm:
-    """`term`, which was built from `smooth`, less what `simpler` and the intercept span."""
-    triangle = rows.triangle(partial(_columns, simpler, replace(term, basis=smooth.basis)))
-    theirs, ours = np.split(triangle, [triangle.shape[1] - smooth.basis.size], axis=1)
-    lengths = np.linalg.norm(theirs, axis=0)
-    spanned = linalg.orth(theirs / np.where(lengths > 0, lengths, 1.0), rcond=1e-11)
-    new = ours - spanned @ (spanned.T @ ours)
-    least = _DEPENDENT * float(np.linalg.norm(ours, axis=0).max())
-    if len(smooth.penalties) > 2:
-        # Dropping penalised columns would tangle so many penalties, and those identify their own columns anyway.
-        kept = term.penalties.any(axis=0)
-        kept[~kept] = _independent(new @ term.rotation[:, ~kept], least)
-        rotation, penalties = Diagonal(term.rotation, term.penalties).keeping(kept)
-        basis, rotation = combined(smooth.basis, rotation), np.linalg.qr(rotation, mode="r")
-    elif not (kept := _independent(new, least)).any():
-        others = ", ".join(other.label for other in simpler)
-        raise FormulaError(f"{term.label} adds nothing to {others}. Remove one of them.")
-    else:
-        smaller = smooth if kept.all() else restricted(smooth, kept)
-        rotation, penalties = diagonalised(smaller, term.label)
-        basis, penalties = combined(smaller.basis, rotation), penalties / term.unit**2
-    if kept.all():
+def constrained(term: SmoothTerm, simpler: Sequence[SmoothTerm], rows: WeightyRows) -> SmoothTerm:
+    """`term`, made orthogonal over the data to the functions that it shares with `simpler` and the intercept."""
+    triangle, free = rows.triangle(partial(_columns, simpler, term)), term.is_free
+    theirs, ours = np.split(triangle, [triangle.shape[1] - len(free)], axis=1)
+    spanned, own = _orthonormal(theirs), _orthonormal(ours[:, free])
+    _, distances, turn = np.linalg.svd(own - spanned @ (spanned.T @ own), full_matrices=False)
+    shared = own @ turn[distances < _DEPENDENT].T
+    if not shared.size:
         return term
-    return replace(term, names=term.names[: basis.size], basis=basis, rotation=rotation, penalties=penalties)
+    if shared.shape[1] == len(free):
+        raise FormulaError(f"{term.label} adds nothing to {', '.join(t.label for t in simpler)}. Remove one of them.")
+    # Adding unpenalised functions to the penalised columns leaves the penalties as they are.
+    overlaps = shared.T @ ours
+    change = np.eye(len(free))
+    change[free] -= np.linalg.pinv(overlaps[:, free]) @ overlaps
+    unshared = np.eye(len(free))[:, free] @ linalg.null_space(overlaps[:, free])
+    change = np.hstack([change[:, ~free], unshared])
+    return replace(
+        term,
+        names=term.names[: change.shape[1]],
+        basis=combined(term.basis, change),
+        rotation=_independent_rows(term.rotation @ change),
+        penalties=term.penalties[:, : change.shape[1]],
+    )
 
 
 def _columns(simpler: Sequence[SmoothTerm], term: SmoothTerm, rows: Rows) -> Floats:
-    return np.hstack([np.ones((rows.n_rows, 1)), *(other.build(rows) for other in simpler), term.build(rows)])
+    free = (other.build(rows)[:, other.is_free] for other in simpler)
+    return np.hstack([np.ones((rows.n_rows, 1)), *free, term.build(rows)])
 
 
-def _independent(columns: Floats, least: float) -> Bools:
-    kept = np.zeros(columns.shape[1], dtype=bool)
-    if kept.size:
-        triangle, order = linalg.qr(columns, mode="r", pivoting=True)
-        kept[order[: int((np.abs(triangle.diagonal()) > least).sum())]] = True
-    return kept
+def _orthonormal(columns: Floats) -> Floats:
+    lengths = np.linalg.norm(columns, axis=0)
+    return np.asarray(linalg.orth(columns / np.where(lengths > 0, lengths, 1.0), rcond=1e-11))
+
+
+def _independent_rows(rotation: Floats) -> Floats:
+    """The coefficients to report: the constraints fix the others."""
+    constraints = linalg.null_space(rotation.T).T
+    # The slight tilt keeps rounding from choosing between columns that a symmetric design makes equal.
+    order = linalg.qr(constraints * np.linspace(1, 1.001, len(rotation)), mode="r", pivoting=True)[1]
+    return np.delete(rotation, order[: len(constraints)], axis=0)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from linkwise.arrays import Floats, Ints
+from linkwise.arrays import Bools, Floats, Ints
 from linkwise.design.rows import Rows
 from linkwise.formula.tree import Node
 from linkwise.linalg.block import Slot
@@ -40,6 +40,11 @@ class PenalisedTerm(ABC):
     @property
     def variables(self) -> tuple[Node, ...]:
         return self.covariates if self.by is None else (*self.covariates, self.by.node)
+
+    @property
+    def is_free(self) -> Bools:
+        """The working columns that no penalty touches. They come last."""
+        return np.asarray(~self.penalties.any(axis=0))
 
     @property
     def penalty_names(self) -> list[str]:

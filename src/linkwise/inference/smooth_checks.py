@@ -1,7 +1,7 @@
 """Whether each smooth's basis is large enough, and whether the other terms can mimic it."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -12,12 +12,15 @@ from linkwise.design.chunk import Chunk
 from linkwise.design.smooths_terms import SmoothTerm, covariate_values
 from linkwise.fitted.additive.model import AdditiveFit
 from linkwise.fitted.additive.structure import Placed
+from linkwise.fitted.base import Finding
 from linkwise.fitted.estimands import Scale
 from linkwise.linalg.block import Gram
 
 _MOST_ROWS = 5000
 _NEIGHBOURS = 3
 _BATCH = 50
+_UNLIKELY = 0.01
+_CONCURVE = 0.8
 
 
 def _smooths(model: AdditiveFit) -> list[tuple[Placed, SmoothTerm]]:
@@ -47,6 +50,20 @@ def basis_table(model: AdditiveFit, rng: np.random.Generator, permutations: int 
         "k_index": k_index,
         "p_value": p_value,
     }
+
+
+def basis_findings(model: AdditiveFit, rng: np.random.Generator) -> Iterator[Finding]:
+    """A pattern is the basis's fault only if the smooth has used much of it."""
+    for term, k, edf, k_index, p_value in zip(*basis_table(model, rng).values(), strict=True):
+        finding, advice = f"It uses {edf:.3g} of its {k} degrees of freedom", ""
+        if not p_value < _UNLIKELY:
+            finding += ", and leaves no pattern in the residuals."
+        else:
+            finding += ", and neighbouring residuals are still alike."
+            advice = f"Double k in {term}, and see whether its edf grows."
+            if edf < k / 2:
+                advice = f"Look for a missing predictor or correlated rows. If there are none, double k in {term}."
+        yield Finding(f"basis size of {term}", float(k_index), float(p_value), bool(advice), finding, advice)
 
 
 def _k_index(
@@ -85,7 +102,7 @@ def _among_neighbours(neighbours: Ints, stack: Floats) -> Floats:
 
 
 def concurvity_table(model: AdditiveFit, pairwise: bool = False) -> Table:
-    """The share of each smooth that lies in the space of the other terms, random effects aside, or of each other smooth."""
+    """The share of each smooth that the other terms span, random effects aside, or that each other smooth does."""
     gram, smooths = model.design.chunks.total(_unweighted_gram).matrix(), _smooths(model)
     fixed = np.ones(len(gram), dtype=bool)
     for placed in model.structure.placed:
@@ -98,6 +115,18 @@ def concurvity_table(model: AdditiveFit, pairwise: bool = False) -> Table:
         table = {"term": [term.label for _, term in smooths]}
         shares = [_shares(model, gram, one, np.setdiff1d(np.flatnonzero(fixed), one.columns)) for one, _ in smooths]
     return table | dict(zip(("worst", "observed", "estimate"), np.clip(shares, 0, 1).reshape(-1, 3).T, strict=True))
+
+
+def concurvity_findings(model: AdditiveFit) -> Iterator[Finding]:
+    """For the worst smooth. One that has shrunk to nothing has no shape to be mimicked."""
+    table = concurvity_table(model)
+    shares = table["observed"] * [model.posterior.edf[placed.columns].sum() > 0.5 for placed, _ in _smooths(model)]
+    if len(model.design.layout.term_labels) < 2 or not len(shares):
+        return
+    term, share = table["term"][int(shares.argmax())], float(shares.max())
+    finding = f"The other terms can reproduce {share:.0%} of {term}, the most for any smooth."
+    advice = f"Predictions hold, but the shape of {term} is hard to tell from theirs. See concurvity(pairwise=True)."
+    yield Finding("concurvity", share, math.nan, share > _CONCURVE, finding, advice * (share > _CONCURVE))
 
 
 def _unweighted_gram(chunk: Chunk) -> Gram:

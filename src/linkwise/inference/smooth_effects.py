@@ -37,7 +37,7 @@ def effect_rows(model: AdditiveFit, placed: Placed, x: Floats, derivative: objec
         raise OptionError(f"derivative={derivative!r} must be 0, 1 or 2.")
     if derivative and x.shape[1] > 1:
         raise MethodError(f"{term.label} has several covariates, so no one derivative. Use slopes() for one of them.")
-    limits.CELLS.check(len(x) * len(model.params))
+    limits.CELLS.check(len(x) * model.design.rank)
     values = x[:, 0] if x.shape[1] == 1 else x
     columns = term.basis.derivative(values, 1 if derivative == 1 else 2) if derivative else term.basis.matrix(values)
     return columns / term.unit @ model.design.coordinates.to_reported[placed.reported]

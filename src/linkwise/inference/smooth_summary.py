@@ -4,9 +4,13 @@ import math
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from linkwise.data.tables import Table
 from linkwise.errors import listing
 from linkwise.fitted.additive.predicting import AdditiveModel
+from linkwise.fitted.base import Finding
+from linkwise.inference.smooth_checks import basis_findings, concurvity_findings
 from linkwise.inference.smooth_tests import smooth_table
 
 
@@ -19,8 +23,9 @@ class DescribedAdditiveModel(AdditiveModel):
         return {"Smooth terms (approximate tests)": self.smooth_table} if self.structure.terms else {}
 
     def facts(self) -> list[str]:
+        explained = 100 * self.deviance_explained
         lines = [
-            f"Adjusted R-squared {self.adjusted_r_squared:.3g}; deviance explained {100 * self.deviance_explained:.3g}%",
+            f"Adjusted R-squared {self.adjusted_r_squared:.3g}; deviance explained {explained:.3g}%",
             f"Deviance {self.deviance:.5g} on {self.df_resid:.5g} residual df; null deviance {self.null_deviance:.5g}",
             f"{self.criterion_name} criterion {self.criterion:.5g}; scale {self.dispersion:.5g}; "
             f"n = {self.design.n_observations:.10g}",
@@ -37,8 +42,8 @@ class DescribedAdditiveModel(AdditiveModel):
             named = [name for name, value in zip(self.names, values, strict=True) if not math.isfinite(value)]
             notes.append(
                 f"Separation: the parametric terms fit some rows perfectly, so there is no finite estimate for "
-                f"{listing(named)}. The data give only a one-sided limit: see confint(). The other coefficients and the "
-                "smooths come from the remaining rows."
+                f"{listing(named)}. The data give only a one-sided limit: see confint(). The other coefficients and "
+                "the smooths come from the remaining rows."
             )
         if short := [placed.term.label for placed in self.structure.placed if len(placed.own) < len(placed.term.names)]:
             notes.append(
@@ -46,3 +51,6 @@ class DescribedAdditiveModel(AdditiveModel):
                 "The smooth and its test cover only the rest."
             )
         return notes
+
+    def own_checks(self, rng: np.random.Generator) -> list[Finding]:
+        return [*basis_findings(self, rng), *concurvity_findings(self)]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from linkwise.arrays import Floats
+from linkwise.arrays import Floats, Ints
 from linkwise.data.tables import Table
 from linkwise.design.smooths_terms import SmoothTerm
 from linkwise.fitted.additive.model import AdditiveFit
@@ -78,21 +78,30 @@ def _variance_test(model: AdditiveFit, placed: Placed) -> SmoothTest:
     Under the null hypothesis the other random effects vary from sample to sample, and the smooths do not.
     """
     posterior, own = model.posterior, placed.columns
-    others = np.setdiff1d(np.arange(len(model.params)), own)
-    rest = posterior.information[np.ix_(others, others)] + np.diag(posterior.penalty[others])
-    cross = posterior.information[np.ix_(others, own)]
-    regression = damped_cholesky(rest).solve(cross)
-    # The term's information once the others have taken what they can explain.
-    left = posterior.information[np.ix_(own, own)] - cross.T @ regression
-    effects = model.params[own]
-    chi_square = float(effects @ left @ effects + posterior.penalty[own] @ effects**2) / model.dispersion
+    information, penalty = posterior.information, posterior.penalty
+    others = np.setdiff1d(np.arange(model.design.rank), own)
+    coded = [one.columns for one in model.structure.placed if one.term.is_coded and one is not placed]
+    is_random = np.isin(np.arange(model.design.rank), np.concatenate([own[:0], *coded])) & (penalty > 0)
 
-    fixed = posterior.penalty.copy()
-    for other in model.structure.placed:
-        fixed[other.columns] *= not other.term.is_coded
-    score_covariance = left - (regression.T * fixed[others]) @ regression
-    rank, weights, counts = _null_weights(score_covariance, posterior.inverse[np.ix_(own, own)])
+    left, regression = _left_over(information, penalty, own, others)
+    score_covariance = left - (regression.T * (penalty * ~is_random)[others]) @ regression
+    inverse = posterior.inverse[np.ix_(own, own)]
+    metric, pushed = left + np.diag(penalty[own]), inverse
+    if is_random.any() and len(own) <= _MOST_EIGENVALUES:
+        # Any metric gives a valid test. mgcv's is the information with the other effects' variance added.
+        widened = information + (information[:, is_random] / penalty[is_random]) @ information[is_random]
+        metric = _left_over(widened, penalty, own, others[~is_random[others]])[0] + np.diag(penalty[own])
+        pushed = inverse @ metric @ inverse
+    chi_square = float(model.params[own] @ metric @ model.params[own]) / model.dispersion
+    rank, weights, counts = _null_weights(score_covariance, pushed)
     return SmoothTest(rank, chi_square, chi_square_sum_tail(chi_square, weights, counts, _whole_df(model)))
+
+
+def _left_over(information: Floats, penalty: Floats, own: Ints, others: Ints) -> tuple[Floats, Floats]:
+    """The information in some columns once the others have taken what they can explain, and that regression."""
+    cross = information[np.ix_(others, own)]
+    regression = damped_cholesky(information[np.ix_(others, others)] + np.diag(penalty[others])).solve(cross)
+    return information[np.ix_(own, own)] - cross.T @ regression, regression
 
 
 def _null_weights(first: Floats, second: Floats) -> tuple[int, Floats, Floats]:

@@ -17,9 +17,13 @@ from linkwise.fitted.estimands import Estimands, LinearEstimands
 from linkwise.fitting.surface import Point
 from linkwise.inference import smooth_effects
 from linkwise.inference.bootstrap import checked_count, generator
+from linkwise.inference.hypotheses import denominator
 from linkwise.inference.intervals import Request, interval_table
+from linkwise.inference.reference import joint_test
+from linkwise.inference.simultaneous import LargestT
 from linkwise.inference.smooth_checks import basis_table, concurvity_table
 from linkwise.inference.smooth_summary import DescribedAdditiveModel
+from linkwise.inference.terms import terms_table
 from linkwise.models.core import checked_coefficients
 from linkwise.models.fit import Fit
 
@@ -68,6 +72,28 @@ class GamFit(Fit):
         The statistic is F where the dispersion is estimated, and otherwise chi-square.
         """
         return self._table({name: column.copy() for name, column in self._model.smooth_table.items()})
+
+    @quiet
+    def anova(self, type: int = 2, method: str | None = None) -> Any:
+        """A test of each parametric term, as for a GLM but by default Wald's, and then those of `smooths()`."""
+        table, smooths = terms_table(self._model, type, method), self._model.smooth_table
+        count = len(smooths["term"])
+        more = smooths | {"df": smooths["ref_df"]} | denominator(np.full(count, self._model.wald_df))
+        headings = dict.fromkeys([*table, *denominator(np.array([self._model.wald_df]))])
+        numbers = {
+            name: np.append(table.get(name, []), more.get(name, [np.nan] * count)) for name in list(headings)[1:]
+        }
+        return self._table({"term": [*table["term"], *smooths["term"]]} | numbers)
+
+    @quiet
+    def omnibus(self, method: str | None = None) -> Any:
+        """An approximate test of the whole model against the intercept alone, by the fall in deviance."""
+        if method not in (None, "lr"):
+            raise MethodError("A GAM is tested as a whole only by its fall in deviance. Leave method= out.")
+        (chi_square, count), df = self._model.omnibus(), self._model.wald_df
+        statistic, p_value = np.array([joint_test(chi_square, count, df)]).T
+        table = {"term": ["all terms"], "statistic": statistic, "df": np.array([count])}
+        return self._table(table | denominator(np.array([df])) | {"p_value": p_value})
 
     @quiet
     def smooth_effect(
@@ -191,7 +217,7 @@ class GamFit(Fit):
     def _band(self, estimands: Estimands, level: float, simultaneous: bool, unconditional: bool) -> Table:
         model = self._model.adjusted(unconditional=unconditional)[0]
         request = Request.of(model, level, "wald")
-        critical = None
+        critical = LargestT(model, [estimands]).critical_value(request.level) if simultaneous else None
         return interval_table(model, estimands, request, critical)
 
 

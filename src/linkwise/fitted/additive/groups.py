@@ -7,8 +7,11 @@ import numpy as np
 from linkwise.arrays import Bools, Floats, Ints
 from linkwise.design.rows import Rows
 from linkwise.design.smooths_terms import RandomTerm
+from linkwise.errors import MethodError
 from linkwise.fitted.estimands import Estimands, LinearEstimands, Scale
 from linkwise.linalg.block import Block
+
+_POINTWISE_ONLY = 'For new groups a GAM gives intervals one row at a time. For anything else use group="typical".'
 
 
 class WithNewGroups(LinearEstimands):
@@ -21,6 +24,12 @@ class WithNewGroups(LinearEstimands):
     ) -> None:
         super().__init__(rows, shift, scale, estimable)
         self.spread = spread
+
+    def at(self, params: Floats) -> tuple[Floats, Floats]:
+        raise MethodError(_POINTWISE_ONLY)
+
+    def pullback(self, params: Floats, weights: Floats) -> Floats:
+        raise MethodError(_POINTWISE_ONLY)
 
     def variances(self, params: Floats, covariance: Floats) -> Floats:
         return super().variances(params, covariance) + self.spread

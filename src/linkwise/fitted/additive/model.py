@@ -2,8 +2,10 @@
 
 import math
 from functools import cached_property, partial
+from typing import Literal
 
 import numpy as np
+from scipy import linalg
 
 from linkwise.arrays import Floats
 from linkwise.design.chunk import Chunk
@@ -11,17 +13,20 @@ from linkwise.design.design import Design
 from linkwise.design.smooths_terms import RandomTerm
 from linkwise.errors import MethodError, listing
 from linkwise.fitted import sums
+from linkwise.fitted.additive.auxiliary import Auxiliary, WithAuxiliary, auxiliary_of
 from linkwise.fitted.additive.optimum import Settings, optimum
 from linkwise.fitted.additive.posterior import Posterior
-from linkwise.fitted.additive.structure import Placed, Structure
+from linkwise.fitted.additive.structure import Structure
 from linkwise.fitted.additive.sums import fletcher_statistic, unexplained_variance
-from linkwise.fitted.additive.uncertainty import OuterEstimand, OuterUncertainty
+from linkwise.fitted.additive.uncertainty import first_order, second_order
 from linkwise.fitted.base import FittedModel, Likelihood, Settled
-from linkwise.fitted.estimands import EXPONENTIAL, Estimands, LinearEstimands, Scale
+from linkwise.fitted.estimands import Estimands, LinearEstimands
 from linkwise.fitted.limiting import limiting_eta, limiting_values
 from linkwise.fitting.glm_surface import GlmSurface
 from linkwise.fitting.penalised import PenalisedSurface
+from linkwise.fitting.surface import Surface
 
+_NOT_PROFILABLE = "In a GAM this is estimated with the smoothing parameters, and has only a Wald interval."
 _MOST_FACTORED = 1000
 """With more coefficients, the second-order correction, whose cost is cubic, leaves out the factors' columns."""
 
@@ -41,13 +46,18 @@ class AdditiveFit(FittedModel):
                 self.params + (reach + min(abs(float(self.family.link(1e-17))), 1e9)) * self.recession.direction
             )
         self._eta = partial(limiting_eta, self.params, self.recession)
-        self.posterior, self._outer = Posterior(self.smoothed, self.recession), OuterUncertainty(self.smoothed)
+        self.posterior = Posterior(self.smoothed)
         self.edf = float(self.posterior.edf.sum())
         self.deviance, self.df_resid = max(2 * trial.loss, 0.0), self.design.n_observations - self.edf
         self.dispersion = self._estimated_dispersion() if self.family.estimates_dispersion else 1.0
-        self.covariance = (
-            self.posterior.inverse * self.dispersion if self.family.estimates_dispersion else self.posterior.inverse
-        )
+        self.covariance = self.posterior.inverse
+        if self.family.estimates_dispersion:
+            self.covariance = self.covariance * self.dispersion
+        self._others: Auxiliary | None = None
+        if self.family.shape or any(term.is_coded for term in structure.terms):
+            self._others = auxiliary_of(structure, self.smoothed, self._criterion_dispersion)
+            self.params = np.concatenate([self.params, self._others.values])
+            self.covariance = linalg.block_diag(self.covariance, self._others.covariance)
 
     def _estimated_dispersion(self) -> float:
         if self.family.shape:
@@ -106,12 +116,12 @@ class AdditiveFit(FittedModel):
                 "unconditional=True takes the smoothing parameters' uncertainty from their likelihood, and GCV is not "
                 'one. Fit with method="REML".'
             )
-        size = len(self.params)
-        kept = np.arange(size) if size <= _MOST_FACTORED else np.arange(min(self.design.layout.n_dense, size))
-        block, reported = np.ix_(kept, kept), np.sort(self.structure.leaders[kept])
-        covariance = self.covariance + self._outer.first_order()
-        basis = self.coefficients.rows.dense[np.ix_(reported, kept)]
-        covariance[block] += self.dispersion * self._outer.second_order(self.posterior.inverse[block], basis)
+        size, covariance = self.design.rank, self.covariance.copy()
+        covariance[:size, :size] += first_order(self.smoothed)
+        count = size if size <= _MOST_FACTORED else min(self.design.layout.n_dense, size)
+        basis = self.coefficients.rows.dense[np.sort(self.structure.leaders[:count]), :count]
+        inverse = self.posterior.inverse[:count, :count]
+        covariance[:count, :count] += self.dispersion * second_order(self.smoothed, inverse, basis)
         return covariance
 
     @cached_property
@@ -119,7 +129,9 @@ class AdditiveFit(FittedModel):
         """Allows for the choice of the smoothing parameters (Wood, Pya & Saefken 2016, section 4)."""
         if self.settings.method == "GCV" or not len(self.structure.penalties.free) or not self.dispersion > 0:
             return self.edf
-        added = np.vdot(self.unconditional_covariance - self.covariance, self.posterior.information) / self.dispersion
+        size = self.design.rank
+        extra = (self.unconditional_covariance - self.covariance)[:size, :size]
+        added = np.vdot(extra, self.posterior.information) / self.dispersion
         return min(self.edf + float(added), float(self.posterior.reference_edf.sum()))
 
     # Size and fit.
@@ -160,62 +172,72 @@ class AdditiveFit(FittedModel):
     @cached_property
     def auxiliary(self) -> dict[str, Estimands]:
         found: dict[str, Estimands] = {}
-        trial, bounds = self.smoothed.trial, self.smoothed.objective.bounds
-        held, unit = bounds.hold(trial), np.eye(len(trial.params))
-        for place, shape in enumerate(self.family.shape_parameters, bounds.n_weights):
-            scale = Scale(shape.link, shape.low, shape.high)
-            found[shape.name] = OuterEstimand(
-                trial.params[place], None if held[place] else unit[place], self._outer.root, scale
-            )
-        for placed in self.structure.placed:
-            if isinstance(term := placed.term, RandomTerm):
-                place, gradient = int(np.isnan(self.structure.given[: placed.weights.start]).sum()), None
-                if (
-                    np.isnan(self.structure.given[placed.weights.start])
-                    and self.settings.method != "GCV"
-                    and not held[place]
-                ):
-                    gradient = (unit[-1] * self.family.estimates_dispersion - unit[place]) / 2
-                found[term.sd_name] = OuterEstimand(
-                    float(np.log(self.group_sd(placed))), gradient, self._outer.root, EXPONENTIAL
-                )
+        if self._others is not None:
+            for place, (name, scale) in enumerate(zip(self._others.names, self._others.scales, strict=True)):
+                found[name] = LinearEstimands(np.eye(1, len(self.params), self.design.rank + place), scale=scale)
+                found[name].not_profilable = _NOT_PROFILABLE
         return found
 
-    def group_sd(self, placed: Placed) -> float:
-        """Zero if the term has shrunk to nothing."""
-        if self.posterior.edf[placed.columns].sum() < 1e-6:
-            return 0.0
-        return float(
-            np.sqrt(self._criterion_dispersion / self.smoothing_parameters[placed.weights.start]) / placed.term.unit
-        )
+    @property
+    def auxiliary_method(self) -> Literal["profile", "wald"]:
+        return "wald"
+
+    def group_sd(self, term: RandomTerm) -> float:
+        return float(np.exp(self.auxiliary[term.sd_name].values(self.params)[0]))
 
     def eta(self, chunk: Chunk) -> Floats:
         return self._eta(chunk)
 
     def settle(self, estimands: Estimands) -> Settled:
-        if self.recession is None or isinstance(estimands, OuterEstimand):
-            return super().settle(estimands)
-        limits, moves = limiting_values(estimands, self.params, self.recession)
-        return Settled(np.where(moves, limits, estimands.values(self.params)), moves)
+        values, irregular = estimands.values(self.params), None
+        if self.recession is not None:
+            limits, irregular = limiting_values(estimands, self.params, self.recession)
+            values = np.where(irregular, limits, values)
+        is_of_coefficients = isinstance(estimands, LinearEstimands) and estimands.rows.n_columns <= self.design.rank
+        if self._others is not None and self._others.irregular.any() and not is_of_coefficients:
+            touched = estimands.at(self.params)[1][:, self.design.rank :][:, self._others.irregular].any(axis=1)
+            if touched.any():
+                irregular = touched if irregular is None else irregular | touched
+        return Settled(values, irregular)
 
     # Likelihood methods.
 
     def likelihood(self) -> Likelihood:
-        """The penalised likelihood at the chosen smoothing parameters, which is the posterior that Wald methods use."""
-        surface = PenalisedSurface(GlmSurface(self.design.chunks, self.family), np.diag(self.posterior.penalty))
-        loss = self.deviance / 2 + float(self.posterior.penalty @ self.params**2) / 2
-        return Likelihood(
-            surface, self.params, loss, self.covariance, self.dispersion, self.wald_df, self.recession is None
-        )
+        """The penalised likelihood at the chosen smoothing parameters: the posterior that Wald methods use."""
+        penalty, covariance = self.posterior.penalty, self.covariance
+        surface: Surface = PenalisedSurface(self.surface, np.diag(penalty))
+        if self._others is not None:
+            variances = self._others.covariance.diagonal() + self._others.irregular
+            surface = WithAuxiliary(surface, self._others.values, self.dispersion / variances)
+            covariance = linalg.block_diag(covariance[: len(penalty), : len(penalty)], np.diag(variances))
+        loss = self.deviance / 2 + float(penalty @ self.smoothed.trial.coefficients**2) / 2
+        return Likelihood(surface, self.params, loss, covariance, self.dispersion, self.wald_df, self.recession is None)
+
+    def profiled(self, estimands: Estimands) -> tuple[Likelihood, Estimands]:
+        if self._others is not None and estimands.at(self.params)[1][:, self.design.rank :].any():
+            raise MethodError(f'{_NOT_PROFILABLE} Use method="wald".')
+        return super().profiled(estimands)
+
+    @property
+    def surface(self) -> Surface:
+        """Without the penalty, over the coefficients alone."""
+        return GlmSurface(self.design.chunks, self.family)
+
+    @property
+    def surface_dispersion(self) -> float:
+        return self.dispersion
 
     def boundary_parameters(self, smaller: FittedModel) -> int | None:
-        theirs = [term.label for term in smaller.structure.terms] if isinstance(smaller, AdditiveFit) else []
-        if added := [term.label for term in self.structure.terms if term.is_coded and term.label not in theirs]:
+        theirs = smaller.structure.terms if isinstance(smaller, AdditiveFit) else []
+        self._refuse_random_effects([term.label for term in theirs])
+        return self.family.nests(smaller.family)
+
+    def _refuse_random_effects(self, shared: list[str]) -> None:
+        if added := [term.label for term in self.structure.terms if term.is_coded and term.label not in shared]:
             raise MethodError(
                 f"A difference in deviance is no valid test of the random effect {listing(added)}, whose degrees of "
-                "freedom shrink with it. Use its row of smooths() in the larger model."
+                "freedom shrink with it. Use its row of smooths()."
             )
-        return self.family.nests(smaller.family)
 
     def gain_over(self, smaller: FittedModel) -> tuple[float, float, float]:
         """Approximate (Wood 2017, section 6.12.4). A larger model that shrinks on to the smaller still spends one df."""
@@ -226,6 +248,12 @@ class AdditiveFit(FittedModel):
     @property
     def _tested_df(self) -> float:
         return self.n_parameters + float(self.posterior.reference_edf.sum()) - self.edf
+
+    def omnibus(self) -> tuple[float, float]:
+        """As `gain_over`, against the null deviance."""
+        self._refuse_random_effects([])
+        spent = self.design.formula.intercept + self.family.estimates_dispersion + len(self.family.shape)
+        return (self.null_deviance - self.deviance) / self.dispersion, max(self._tested_df - spent, 1.0)
 
     def refit(self, y: Floats) -> "AdditiveFit":
         design = self.design.with_chunk(self.design.unrepeated("A refit").with_y(y))

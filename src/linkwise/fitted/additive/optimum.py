@@ -64,7 +64,7 @@ def _refuse_separating_smooths(structure: Structure, recession: Recession) -> No
     moves = np.abs(recession.null).max(axis=1) > 1e-7
     if involved := [placed.term.label for placed in structure.placed if moves[placed.columns].any()]:
         raise DataError(
-            f"Separation: the unpenalised part of {listing(involved)} can fit some rows perfectly, so the smooth has no "
+            f"Separation: the unpenalised part of {listing(involved)} can fit some rows perfectly, so it has no "
             "finite estimate. Penalise that part too with select=True, leave out any level whose responses are all "
             "alike, or use lw.glm, which gives one-sided limits."
         )

@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 
 from linkwise.arrays import Floats
-from linkwise.fitting.separation import Recession
 from linkwise.fitting.smoothing.search import Smoothed
 from linkwise.linalg.cholesky import damped_cholesky
 
@@ -16,7 +15,6 @@ class Posterior:
     """At a dispersion of one, with the expected information, over the solver's columns (Wood 2017, section 6.10)."""
 
     smoothed: Smoothed
-    recession: Recession | None
 
     @cached_property
     def penalty(self) -> Floats:

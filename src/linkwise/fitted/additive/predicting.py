@@ -80,7 +80,7 @@ class AdditiveModel(AdditiveFit):
         new, answer = self.design.encode(rows), IDENTITY if scale == "link" else Scale.of_mean(self.family)
         block = new.x
         if left_out:
-            dropped = np.zeros(len(self.params), dtype=bool)
+            dropped = np.zeros(self.design.rank, dtype=bool)
             dropped[np.concatenate([placed.columns for placed in left_out])] = True
             block = without_columns(block, dropped)
         if spread.any():
@@ -102,7 +102,7 @@ class AdditiveModel(AdditiveFit):
             left_out += [placed for placed, _ in random]
         if group != "new":
             random = [pair for pair in random if group != "typical" and not _is_absent(pair[1].grouping.factors, rows)]
-        sds = [self.group_sd(placed) for placed, _ in random]
+        sds = [self.group_sd(term) for _, term in random]
         return left_out, *new_groups([term for _, term in random], sds, rows, all_new=group == "new")
 
     def _excluded(self, labels: object) -> list[Placed]:

@@ -69,6 +69,8 @@ class PenalisedFit(NamedTuple):
     drift: Callable[[Floats], Drift] | None
     """None if the weights are constant."""
     nuisance: Nuisance | None
+    expected_inverse: Floats | None = None
+    """Of the penalised expected information, if that differs and the criterion counts degrees of freedom."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -184,12 +186,11 @@ class PredictionError(Criterion):
         loss_bends = _crossed(each, dot(inverse, pull), sensitivity) - dot(pulls + sensitivity * total, sensitivity.T)
         loss_bends += np.diag(loss_slopes)
 
-        shrunk = dot(inverse * total, inverse)
-        edf, edf_slopes = (
-            len(total) - float(dot(total, inverse.diagonal())),
-            dot(each, shrunk.diagonal() - inverse.diagonal()),
-        )
-        edf_bends = 2 * dot(dot(each, inverse * (inverse - shrunk)), each.T)
+        counted = inverse if fit.expected_inverse is None else fit.expected_inverse
+        shrunk = dot(counted * total, counted)
+        edf = len(total) - float(dot(total, counted.diagonal()))
+        edf_slopes = dot(each, shrunk.diagonal() - counted.diagonal())
+        edf_bends = 2 * dot(dot(each, counted * (counted - shrunk)), each.T)
         if fit.drift is not None:
             drift = fit.drift(shrunk).in_coefficients
             edf_slopes += dot(sensitivity, drift)

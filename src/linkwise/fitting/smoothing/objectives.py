@@ -7,10 +7,10 @@ from functools import partial
 
 import numpy as np
 
-from linkwise.arrays import Floats, dot
+from linkwise.arrays import Bools, Floats, dot
 from linkwise.data.stores import Store
 from linkwise.design.chunk import Chunk
-from linkwise.families.base import Family, ShapeParameter
+from linkwise.families.base import Curvature, Family, ShapeParameter
 from linkwise.fitting.glm_surface import GlmSurface
 from linkwise.fitting.newton import Solution, minimise
 from linkwise.fitting.penalised import PenalisedSurface
@@ -19,7 +19,7 @@ from linkwise.fitting.smoothing.descent import Bounds, Objective, Trial
 from linkwise.fitting.smoothing.sums import drift, nuisance
 from linkwise.fitting.starts import starting_points
 from linkwise.fitting.surface import Point, Surface
-from linkwise.linalg.cholesky import cholesky
+from linkwise.linalg.cholesky import cholesky, damped_cholesky
 
 _DIFFERENCE = 1e-3
 
@@ -99,29 +99,39 @@ class ExactObjective(Objective):
             return None
         criterion, family, coefficients = self.criterion, self.family_at(params), solution.params
         dispersion = float(np.exp(params[-1])) if criterion.has_dispersion_parameter else 1.0
+        curvature: Curvature = "observed"
+        expected = None
+        if not (family.canonical or isinstance(criterion, Marginal)):
+            # Degrees of freedom are counted with the expected information.
+            curvature, surface = "expected", PenalisedSurface(self.plain, self.penalty_at(params))
+            information = surface.evaluate(coefficients, curvature).information
+            assert information is not None
+            expected = damped_cholesky(information).inverse()
         fit = PenalisedFit(
             *criterion.penalties.weighted(params),
             coefficients,
             solution.loss,
             solution.information,
             factor,
-            None if self._is_linear else partial(drift, self.chunks, family, coefficients, dispersion),
+            None if self._is_linear else partial(drift, self.chunks, family, curvature, coefficients, dispersion),
             nuisance(self.chunks, family, coefficients, dispersion) if isinstance(criterion, Marginal) else None,
+            expected,
         )
         return criterion.trial(params, fit)
 
-    def exact_hessian(self, trial: Trial) -> Floats:
+    def exact_hessian(self, trial: Trial, only: Bools | None = None) -> Floats:
         """By central differences of the exact gradient, unless the weights are constant and it is exact already."""
         if self._is_linear:
             return trial.hessian
         hessian, moving = trial.hessian.copy(), np.flatnonzero(~self.bounds.hold(trial))
         steps = np.diag(_DIFFERENCE / np.sqrt(np.maximum(hessian.diagonal(), 1.0)))
-        for place in moving:
+        for place in moving if only is None else moving[only[moving]]:
             ends = np.clip([trial.params + steps[place], trial.params - steps[place]], *self.bounds[1:])
             above, below = (self.at(end, trial) for end in ends)
             if above is not None and below is not None:
-                hessian[place, moving] = (above.gradient - below.gradient)[moving] / (ends[0] - ends[1])[place]
-        return np.asarray((hessian + hessian.T) / 2)
+                bends = (above.gradient - below.gradient)[moving] / (ends[0] - ends[1])[place]
+                hessian[place, moving] = hessian[moving, place] = bends
+        return hessian
 
     def on(self, chunks: Store[Chunk]) -> "ExactObjective":
         """The same criterion for some of the rows."""

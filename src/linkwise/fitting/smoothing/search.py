@@ -6,7 +6,7 @@ lands near the optimum, and Newton steps on the exact criterion finish.
 
 import math
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -38,7 +38,21 @@ class Smoothed:
     trial: Trial
     path: list[tuple[Floats, float]]
     """The coefficients and half the deviance at the start, after each round, and at the end."""
-    recession: Recession | None = None
+
+    def spread(self, exact: Bools | None = None, prior: float = 0.0) -> Floats:
+        """Rows whose cross-product is the covariance of the parameters, by the criterion's curvature plus `prior`.
+
+        One that rests on a bound or at infinity has none. `exact` marks the only ones that need to be precise.
+        """
+        hessian = self._hessian if exact is None else self.objective.exact_hessian(self.trial, exact)
+        moving = ~self.objective.bounds.hold(self.trial)
+        sizes, vectors = np.linalg.eigh(hessian[np.ix_(moving, moving)])
+        curved = sizes > 1e-10
+        return np.asarray((vectors[:, curved] / np.sqrt(sizes[curved] + prior)).T @ np.eye(len(moving))[moving])
+
+    @cached_property
+    def _hessian(self) -> Floats:
+        return self.objective.exact_hessian(self.trial)
 
 
 class Separated(Exception):

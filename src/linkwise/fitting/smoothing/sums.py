@@ -8,15 +8,17 @@ import numpy as np
 from linkwise.arrays import Floats
 from linkwise.data.stores import Store
 from linkwise.design.chunk import Chunk
-from linkwise.families.base import Family
+from linkwise.families.base import Curvature, Family
 from linkwise.families.response import weighted
 from linkwise.fitting.smoothing.criteria import Drift, Nuisance
 
 _STEP = 1e-3
 
 
-def drift(chunks: Store[Chunk], family: Family, coefficients: Floats, dispersion: float, matrix: Floats) -> Drift:
-    return Drift(*chunks.total(partial(_drift, family, coefficients, dispersion, matrix)))
+def drift(
+    chunks: Store[Chunk], family: Family, curvature: Curvature, coefficients: Floats, dispersion: float, matrix: Floats
+) -> Drift:
+    return Drift(*chunks.total(partial(_drift, family, curvature, coefficients, dispersion, matrix)))
 
 
 def nuisance(chunks: Store[Chunk], family: Family, coefficients: Floats, dispersion: float) -> Nuisance:
@@ -29,15 +31,13 @@ def nuisance(chunks: Store[Chunk], family: Family, coefficients: Floats, dispers
 
 
 def _drift(
-    family: Family, coefficients: Floats, dispersion: float, matrix: Floats, chunk: Chunk
+    family: Family, curvature: Curvature, coefficients: Floats, dispersion: float, matrix: Floats, chunk: Chunk
 ) -> tuple[Floats, Floats]:
     eta, spread = chunk.eta(coefficients), chunk.x.row_quadratic(matrix)
     in_shape = np.zeros(0)
     if family.shape:
         in_shape = family.shape_terms(chunk.response, eta, dispersion).weight_slope[: len(family.shape)] @ spread
-    return chunk.x.transposed_times(
-        family.weight_slope(chunk.response, eta, "observed") * spread
-    ), in_shape * dispersion
+    return chunk.x.transposed_times(family.weight_slope(chunk.response, eta, curvature) * spread), in_shape * dispersion
 
 
 def _with_shape(

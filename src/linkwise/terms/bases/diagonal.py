@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from linkwise.arrays import Bools, Floats
+from linkwise.arrays import Floats
 from linkwise.errors import FormulaError
-from linkwise.terms.bases.base import Basis, Penalty, Smooth, TabledBasis, reflection
+from linkwise.terms.bases.base import Basis, Smooth, TabledBasis, reflection
 
 
 class Diagonal(NamedTuple):
@@ -19,9 +19,6 @@ class Diagonal(NamedTuple):
     """The smooth's coefficients are this times the new ones. The unpenalised columns come last."""
     penalties: Floats
     """The diagonal of one penalty in each row."""
-
-    def keeping(self, columns: Bools) -> "Diagonal":
-        return Diagonal(self.rotation[:, columns], self.penalties[:, columns])
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,17 +71,3 @@ def diagonalised(smooth: Smooth, label: str) -> Diagonal:
         largest = np.argsort(-turned.diagonal())[: penalty.rank]
         diagonal[largest] = np.abs(turned.diagonal()[largest]) / lengths[largest] ** 2
     return Diagonal(rotation, diagonals)
-
-
-def restricted(smooth: Smooth, kept: Bools) -> Smooth:
-    """The smooth with only some of its columns."""
-    blocks = [penalty.matrix[np.ix_(kept, kept)] for penalty in smooth.penalties]
-    penalties = (
-        Penalty(block, min(old.rank, _rank(block))) for block, old in zip(blocks, smooth.penalties, strict=True)
-    )
-    free = int(kept.sum()) - (_rank(np.sum(blocks, axis=0)) if blocks else 0)
-    return Smooth(combined(smooth.basis, np.eye(len(kept))[:, kept]), tuple(penalties), free, needs_centring=False)
-
-
-def _rank(penalty: Floats) -> int:
-    return int(np.linalg.matrix_rank(penalty, rtol=1e-13, hermitian=True))

@@ -128,7 +128,14 @@ def test_input_past_a_limit_is_refused_in_little_memory(kind):
 def test_a_million_identifiers_are_refused_before_they_are_sorted(term, library):
     number = np.arange(1_000_000)
     names = "id" + pl.Series(number).cast(pl.String)
-    data = library({"y": number / 7, "x": number % 5, "number": number, "id": names if library is pl.DataFrame else names.to_pandas()})
+    data = library(
+        {
+            "y": number / 7,
+            "x": number % 5,
+            "number": number,
+            "id": names if library is pl.DataFrame else names.to_pandas(),
+        }
+    )
     message, peak = refusal_and_peak(f"y ~ {term}", data)
     assert term.removeprefix("x:") in message
     assert "random effect" in message

@@ -27,10 +27,42 @@ DATA = pd.DataFrame(
     }
 )
 COLUMNS = list(DATA.columns[1:])
-CONSTANTS = ["0", "1", "2", "3", "0.5", "-1", "1e308", "1e-320", "Inf", "NA", "NULL", "TRUE", "F", "pi", "'a'", "''", "c()"]
+CONSTANTS = [
+    "0",
+    "1",
+    "2",
+    "3",
+    "0.5",
+    "-1",
+    "1e308",
+    "1e-320",
+    "Inf",
+    "NA",
+    "NULL",
+    "TRUE",
+    "F",
+    "pi",
+    "'a'",
+    "''",
+    "c()",
+]
 OPERATORS = ["+", "-", "*", "/", ":", "^", "%in%", "%%", "%/%", "<", ">=", "==", "!=", "&", "|", "||"]
 CALLS = sorted({*FUNCTIONS, *TRANSFORMS, "offset", "s"})
-KEYWORDS = ["degree", "df", "knots", "raw", "levels", "labels", "ref", "center", "scale", "breaks", "right", "x", "base"]
+KEYWORDS = [
+    "degree",
+    "df",
+    "knots",
+    "raw",
+    "levels",
+    "labels",
+    "ref",
+    "center",
+    "scale",
+    "breaks",
+    "right",
+    "x",
+    "base",
+]
 TOKENS = [*COLUMNS, *CONSTANTS, *OPERATORS, *(f"{name}(" for name in CALLS[::5]), *"(()),,~.=!`'\"\\ \n"]
 
 quick = settings(max_examples=300, deadline=None, derandomize=True, database=None)

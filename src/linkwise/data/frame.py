@@ -75,7 +75,12 @@ class Frame:
     def thinned(self, name: str, stride: int) -> Column:
         """Some of a column's values, without converting the rest."""
         values = self._stored(self.position(name), name)
-        if name in self._converted or self.is_text or isinstance(values, Typed | Factor) or _length(values) < self.n_rows:
+        if (
+            name in self._converted
+            or self.is_text
+            or isinstance(values, Typed | Factor)
+            or _length(values) < self.n_rows
+        ):
             return spread(self._typed(name), np.arange(0, self.n_rows, stride)).column
         return convert(values[::stride], name).column
 

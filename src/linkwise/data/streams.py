@@ -19,7 +19,7 @@ from linkwise.progress import track
 SMALL_CELLS = 25_000_000
 """Up to this many values, a fit in memory takes well under a gigabyte."""
 _READ_CELLS = 10_000_000
-PARTITION_ROWS = 2**17
+PARTITION_ROWS = 2**16
 
 
 class Stream(Partitions):
@@ -61,7 +61,9 @@ class Stream(Partitions):
 
     def lazy_table(self, function: Callable[[Any], Any]) -> pl.LazyFrame:
         schema = function(self._query.head(1).collect()).schema
-        return self._query.map_batches(function, schema=schema, streamable=True, predicate_pushdown=False, projection_pushdown=False)
+        return self._query.map_batches(
+            function, schema=schema, streamable=True, predicate_pushdown=False, projection_pushdown=False
+        )
 
     def _frames(self, columns: Sequence[str]) -> Iterator[Frame]:
         if self._current_stamps() != self._stamps:
@@ -80,7 +82,7 @@ class Stream(Partitions):
         if not _can_seek(query):
             return iter(query.collect_batches(chunk_size=PARTITION_ROWS, engine="streaming"))
         # One long query maps the whole file into memory as it goes. Each short one lets go of its part.
-        size = min(max(_READ_CELLS // max(len(columns), 1) // PARTITION_ROWS, 1), 8) * PARTITION_ROWS
+        size = min(max(_READ_CELLS // max(len(columns), 1) // PARTITION_ROWS, 1), 16) * PARTITION_ROWS
         return (query.slice(start, size).collect() for start in range(0, self.n_rows, size))
 
     def _selection(self, columns: Sequence[str]) -> pl.Expr:

@@ -17,7 +17,7 @@ from linkwise.data.stores import MemoryStore, Store
 from linkwise.design.chunk import Chunk, joined
 from linkwise.design.conditioning import Reduction, gram_matrix, is_sound, reduction_of
 from linkwise.design.coordinates import Coordinates
-from linkwise.design.layout import ExtraTerm, Layout
+from linkwise.design.layout import Layout
 from linkwise.design.responses import ResponseReader
 from linkwise.design.roles import Roles
 from linkwise.design.rows import Rows, incomplete_rows
@@ -34,6 +34,7 @@ from linkwise.terms.transforms import Statistic
 _CHUNK_CELLS = 2**20
 _PREVIEW_STRIDE = 17
 """A prime, so that it does not fall in step with a repeating design."""
+_PREVIEW_CELLS = 8_000_000
 
 
 def survey(formula: Formula, source: Source, roles: Roles, also: Variables | None = None) -> Sample:
@@ -96,7 +97,12 @@ class Design:
     """`penalty`, over the layout's working columns, keeps columns that only it identifies from counting as aliased."""
 
     def __init__(
-        self, formula: Formula, sample: Sample, family: Family, layout: Layout | None = None, penalty: Floats | None = None
+        self,
+        formula: Formula,
+        sample: Sample,
+        family: Family,
+        layout: Layout | None = None,
+        penalty: Floats | None = None,
     ) -> None:
         assert formula.response is not None
         roles = sample.roles
@@ -111,9 +117,12 @@ class Design:
         self.offsets = formula.offsets if roles.offset is None else (*formula.offsets, roles.offset)
         self._encoder = _Encoder(self.layout, self.reader, self.offsets, roles.exposure, roles.cluster)
         self.chunks: Store[Chunk] = sample.keep(self._encoder.chunks)
-        counts = list(self.chunks.map(_counts))
+        is_weighted = self.reader.counts or roles.weights is not None or roles.frequency is not None
+        counts = list(self.chunks.map(_counts)) if is_weighted else [(sample.n_rows,) * 3]
         if not counts:
-            raise DataError("Every row has a weight, frequency or number of trials of zero. A model needs some that do not.")
+            raise DataError(
+                "Every row has a weight, frequency or number of trials of zero. A model needs some that do not."
+            )
         self.n_rows = sum(rows for rows, _, _ in counts)
         """The rows that carry weight."""
         self.n_observations = sum(observations for _, observations, _ in counts)
@@ -138,9 +147,11 @@ class Design:
     @cached_property
     def preview(self) -> Store[Chunk] | None:
         """An even spread of the rows, if there are so many that a fit to it is a cheap start."""
-        if self.n_rows < _PREVIEW_STRIDE * max(3000, 100 * len(self.layout.names)):
+        widest = self.n_rows // max(3000, 100 * len(self.layout.names))
+        if widest < _PREVIEW_STRIDE:
             return None
-        thinned = self.chunks.transformed(_thinned)
+        stride = min(self.n_rows * (self.layout.n_dense + 2) // _PREVIEW_CELLS, widest) | 1
+        thinned = self.chunks.transformed(partial(_thinned, max(stride, _PREVIEW_STRIDE)))
         if not self.sample.in_memory:
             return thinned
         few = thinned.items("This")
@@ -203,7 +214,9 @@ class Design:
     def _needed(self, node: Node) -> Iterator[str]:
         transform = self.sample.learnt.transforms.get(node.label) if isinstance(node, Call) else None
         if not node.children:
-            yield from (name.name for name in node.names if name.name not in CONSTANTS or name.name in self.sample.columns)
+            yield from (
+                name.name for name in node.names if name.name not in CONSTANTS or name.name in self.sample.columns
+            )
         elif not isinstance(transform, Statistic):
             for child in node.children[:1] if transform else node.children:
                 yield from self._needed(child)
@@ -241,5 +254,5 @@ def _counts(chunk: Chunk) -> tuple[int, float, float]:
     return rows, observations, mass
 
 
-def _thinned(chunk: Chunk) -> Chunk:
-    return chunk.take(slice(None, None, _PREVIEW_STRIDE))
+def _thinned(stride: int, chunk: Chunk) -> Chunk:
+    return chunk.take(slice(None, None, stride))

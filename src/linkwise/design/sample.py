@@ -3,16 +3,18 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from linkwise import limits
 from linkwise.arrays import Floats
 from linkwise.data.columns import Factor
-from linkwise.data.frame import Frame, Kind
-from linkwise.data.levels import check_text_levels
+from linkwise.data.frame import Frame
+from linkwise.data.levels import Tally, check_tallies, check_text_levels, tally_labels
 from linkwise.data.sources import Source
 from linkwise.data.stores import Item, MemoryStore, Result, Store, not_in_memory
+from linkwise.design.identifiers import refuse_identifiers, refuse_many_levels
 from linkwise.design.roles import Roles, spoken
 from linkwise.design.rows import Rows, incomplete_rows
 from linkwise.errors import DataError, listing, suggestion
@@ -37,9 +39,7 @@ class _Survey(NamedTuple):
     """All the levels of each factor, and those in use."""
     suffixes: dict[str, tuple[str, ...]]
     gappy: list[str]
-
-
-_Kinds: TypeAlias = dict[str, Kind]
+    tallies: dict[str, Tally]
 
 
 @dataclass(eq=False)
@@ -69,21 +69,26 @@ class _Reader:
     def on_rows(self, task: Callable[[Rows], Result], frame: Frame) -> Result:
         return self.on_scope(lambda scope: task(self.complete(scope)), frame)
 
-    def survey(self, rows: Rows) -> _Survey:
+    def survey(self, rows: Rows, *, is_whole: bool) -> _Survey:
         scope, at = rows.scope, None if isinstance(rows.at, slice) else rows.at
-        levels, suffixes = {}, {}
+        levels, suffixes, tallies = {}, {}, {}
         for node in self.variables.free:
             value = scope.variable(node)
             if isinstance(value, Factor):
                 if value.kind == "text" and isinstance(node, Name):
-                    check_text_levels(node.name, value, scope.frame.describe_row)
+                    if is_whole or len(value.levels) > limits.COEFFICIENTS.most:
+                        check_text_levels(node.name, value, scope.frame.describe_row)
+                    else:
+                        tallies[node.name] = tally_labels(value, scope.frame.describe_row)
                 levels[node.label] = value.levels, value.levels if value.kind == "logical" else used_levels(value, at)
+                if not is_whole:
+                    refuse_many_levels(node, len(levels[node.label][1]))
             elif isinstance(value, Columns):
                 suffixes[node.label] = value.suffixes
         for node in self.variables.factors:
             levels[node.label] = (factor := scope.factor(node)).levels, used_levels(factor, at)
         gappy = [] if at is None else [spoken(node) for node in self.nodes if missing_rows(scope.variable(node)).any()]
-        return _Survey(scope.frame.n_rows, rows.n_rows, levels, suffixes, gappy)
+        return _Survey(scope.frame.n_rows, rows.n_rows, levels, suffixes, gappy, tallies)
 
 
 class Sample:
@@ -92,30 +97,38 @@ class Sample:
     def __init__(self, source: Source, variables: Variables, roles: Roles) -> None:
         if roles.cluster is not None:
             variables = variables._replace(factors=[*variables.factors, roles.cluster])
-        self.source, self.roles, self.variables = source, roles, variables
+        self.roles, self.variables = roles, variables
         self._reader = reader = _Reader(variables, roles)
         self.learnt, self.levels = reader.learnt, reader.levels
         nodes = reader.nodes
         self.columns = _columns(nodes, source, roles)
+        if isinstance(source, Frame):
+            refuse_identifiers(source, variables.free, self.columns)
+        else:
+            source = source.narrowed(self.columns)
+        self.source = source
         self._scope = reader.scope(source) if isinstance(source, Frame) else None
         self._rows: Rows | None = None
-        if isinstance(source, Frame):
-            self.learnt.kinds.update(_kinds(self.columns, source))
-        else:
-            for kinds in source.map(partial(_kinds, self.columns), self.columns):
-                self.learnt.kinds.update({name: kind for name, kind in kinds.items() if kind != "number" or name not in self.learnt.kinds})
+        typed = source if isinstance(source, Frame) else source.blank(self.columns)
+        self.learnt.kinds.update({name: typed.kind(name) for name in self.columns})
         for node in (*roles.numeric, *nodes):
             if not isinstance(node, Name):
                 self.learn(node)
         if self._scope is not None:
             self._rows = reader.complete(self._scope)
-        surveys = self.each(reader.survey)
+        surveys = self.each(partial(reader.survey, is_whole=self.in_memory))
+        for name in dict.fromkeys(name for survey in surveys for name in survey.tallies):
+            check_tallies(name, (survey.tallies.get(name, {}) for survey in surveys))
         self.n_rows = sum(survey.n_complete for survey in surveys)
         self.n_dropped = sum(survey.n_rows for survey in surveys) - self.n_rows
         self.gappy = list(dict.fromkeys(name for survey in surveys for name in survey.gappy))
         """The variables that have missing values."""
         if not self.n_rows:
-            cause = f"Every row has a missing value in one of: {listing(self.gappy)}." if self.n_dropped else "The data have no rows."
+            cause = (
+                f"Every row has a missing value in one of: {listing(self.gappy)}."
+                if self.n_dropped
+                else "The data have no rows."
+            )
             raise DataError(f"{cause} A model needs complete rows.")
         self.suffixes = {label: suffixes for survey in surveys for label, suffixes in survey.suffixes.items()}
         """The column names of each variable that has several."""
@@ -134,7 +147,9 @@ class Sample:
                 if not call.arguments or call.keywords[0] not in (None, "x"):
                     raise call.error(f"The first argument of {call.function}() must be a column.")
                 is_role = any(call in role.walk() for role in self.roles.numeric)
-                scan = Scan(partial(self._visit, call.arguments[0], None if is_role else self.roles), self._scope is not None)
+                scan = Scan(
+                    partial(self._visit, call.arguments[0], None if is_role else self.roles), self._scope is not None
+                )
                 scope = self._scope or Scope(Frame.of_columns({}, "polars"), self.learnt)
                 self.learnt.transforms[call.label] = scope.learn(call, scan)
 
@@ -143,19 +158,20 @@ class Sample:
         self.learn(expression)
         return Scope(Frame.of_columns({}, "polars"), self.learnt).value(expression)
 
-    def _visit(self, node: Node, roles: Roles | None, task: Callable[[Value, Floats | None], Any]) -> list[Any]:
+    def _visit(self, node: Node, roles: Roles | None, task: Callable[[Value, Floats | None], Any]) -> Iterable[Any]:
         def visit(scope: Scope) -> Any:
             return scope.explained(node, task, scope.variable(node), roles and roles.counts(scope))
 
         if isinstance(self.source, Frame):
             return [visit(self._scope or self._reader.scope(self.source))]
-        return self.source.map(partial(self._reader.on_scope, visit), self.columns)
+        columns = _columns([node, *(roles.numeric if roles else ())], self.source, self.roles)
+        return self.source.map(partial(self._reader.on_scope, visit), columns)
 
     def each(self, task: Callable[[Rows], Result]) -> list[Result]:
         """The task's result for the complete rows of each partition."""
         if isinstance(self.source, Frame):
             return [task(self.rows("This"))]
-        return self.source.map(partial(self._reader.on_rows, task), self.columns)
+        return list(self.source.map(partial(self._reader.on_rows, task), self.columns))
 
     def keep(self, build: Callable[[Rows], list[Item]]) -> Store[Item]:
         if isinstance(self.source, Frame):
@@ -184,7 +200,3 @@ def _columns(nodes: Iterable[Node], source: Source, roles: Roles) -> list[str]:
             elif name.name not in roles.given and name.name not in CONSTANTS:
                 raise name.error(f"The data have no column '{name.name}'. {suggestion(name.name, source.names)}")
     return list(columns)
-
-
-def _kinds(columns: Sequence[str], frame: Frame) -> _Kinds:
-    return {name: frame.kind(name) for name in columns}

@@ -41,7 +41,9 @@ def term_label(term: Term) -> str:
     return ":".join(node.label for node in term)
 
 
-def read_formula(text: str, columns: Sequence[str] = (), *, taken: Container[str] = (), one_sided: bool = False) -> Formula:
+def read_formula(
+    text: str, columns: Sequence[str] = (), *, taken: Container[str] = (), one_sided: bool = False
+) -> Formula:
     """'.' stands for the `columns` that are neither in the response nor `taken`."""
     tree = parse(text)
     formula = _read(tree, tuple(name for name in columns if name not in taken) if _has_dot(tree) else (), one_sided)
@@ -91,7 +93,16 @@ def expand(right: Node, response: Node | None = None, columns: Sequence[str] = (
             offsets.append(special.children[0])
         else:
             raise special.error("offset() takes one expression, such as offset(log(years)).")
-    return Formula(right.source, response, algebra.intercept, tuple(terms), tuple(offsets), tuple(smooths), tuple(bars), tuple(algebra.subtracted))
+    return Formula(
+        right.source,
+        response,
+        algebra.intercept,
+        tuple(terms),
+        tuple(offsets),
+        tuple(smooths),
+        tuple(bars),
+        tuple(algebra.subtracted),
+    )
 
 
 def _calls(node: Node, functions: Iterable[str]) -> bool:
@@ -141,7 +152,9 @@ class _Algebra:
                 self.removed(operand, adding)
                 return {}
             case Chain() if _is_bar(node):
-                raise node.error("Put a random effect in parentheses, as in (1 | group), and a logical 'or' inside I().")
+                raise node.error(
+                    "Put a random effect in parentheses, as in (1 | group), and a logical 'or' inside I()."
+                )
             case Chain(operators=("~" | "=", *_)) | Unary(operator="~"):
                 raise node.error("A formula has one '~' and no '='.")
             case Chain(operators=("^", *_)):
@@ -149,7 +162,9 @@ class _Algebra:
             case Chain() if set(node.operators) <= {"+", "-", "*", "/", ":", "%in%"}:
                 numbers = [part for part in node.operands if isinstance(part, Constant)]
                 if numbers and node.operators[0] not in ("+", "-"):
-                    raise numbers[0].error(f"'{node.operators[0]}' joins terms here, not numbers. Put arithmetic inside I().")
+                    raise numbers[0].error(
+                        f"'{node.operators[0]}' joins terms here, not numbers. Put arithmetic inside I()."
+                    )
                 terms = self.terms(node.operands[0], adding)
                 for operator, operand in node.rest:
                     terms = self.combine(terms, operator, operand, adding)
@@ -184,7 +199,9 @@ class _Algebra:
         base, exponent = node.operands
         order = exponent.value if isinstance(exponent, Constant) else None
         if not isinstance(order, float) or order < 1 or not order.is_integer():
-            raise exponent.error("In a formula '^' takes a whole number, the order of interactions. For a power write I(x^2).")
+            raise exponent.error(
+                "In a formula '^' takes a whole number, the order of interactions. For a power write I(x^2)."
+            )
         first = terms = self.terms(base, adding)
         for _ in range(min(int(order), len(first)) - 1):
             terms = self.crossed(first, terms)

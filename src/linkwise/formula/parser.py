@@ -72,7 +72,9 @@ def _tokens(source: str) -> list[_Token]:
         if (match := _TOKEN.match(source, position)) is None:
             character = source[position]
             if character in _FOREIGN:
-                raise error_at(source, position, f"The character {character!r} has no meaning here. {_FOREIGN[character]}")
+                raise error_at(
+                    source, position, f"The character {character!r} has no meaning here. {_FOREIGN[character]}"
+                )
             problem = "is never closed" if character in "`'\"" else "has no meaning here. Put an odd name in backticks"
             raise error_at(source, position, f"The character {character!r} {problem}.")
         if match.lastgroup != "space":
@@ -139,7 +141,11 @@ class _Parser:
         if kind == "name" and self.token.text == "(":
             return _in_standard_form(self.call(text, position, depth))
         if kind == "name":
-            return Constant(self.source, position, _LITERALS[text]) if text in _LITERALS else Name(self.source, position, text)
+            return (
+                Constant(self.source, position, _LITERALS[text])
+                if text in _LITERALS
+                else Name(self.source, position, text)
+            )
         if text == "(":
             inner = self.expression(1, depth + 1)
             self.close(position)

@@ -76,7 +76,10 @@ class Call(Node):
     """The name given to each argument, if any."""
 
     def _spell(self) -> str:
-        parts = (f"{key} = {node.label}" if key else node.label for key, node in zip(self.keywords, self.arguments, strict=True))
+        parts = (
+            f"{key} = {node.label}" if key else node.label
+            for key, node in zip(self.keywords, self.arguments, strict=True)
+        )
         return f"{self.function}({', '.join(parts)})"
 
     @property
@@ -136,7 +139,9 @@ class Chain(Node):
 
     def _spell(self) -> str:
         joints = (operator if operator in _UNSPACED else f" {operator} " for operator in self.operators)
-        return self.operands[0].label + "".join(j + node.label for j, node in zip(joints, self.operands[1:], strict=True))
+        return self.operands[0].label + "".join(
+            j + node.label for j, node in zip(joints, self.operands[1:], strict=True)
+        )
 
     @property
     def children(self) -> tuple[Node, ...]:

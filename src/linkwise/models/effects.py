@@ -13,9 +13,11 @@ from linkwise.inference.intervals import Request, interval_table
 from linkwise.inference.predictions import prediction_table
 from linkwise.inference.reference import p_values
 from linkwise.models.core import FitCore, as_list
+from linkwise.models.lazily import by_partition
 
 
 class Effects(FitCore):
+    @by_partition
     @quiet
     def predict(
         self,

@@ -11,8 +11,6 @@ from linkwise.models.core import FitCore
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
-_JOINT_OPTIONS = ("simultaneous", "total")
-
 
 def by_partition(method: Method) -> Method:
     """A Dask DataFrame or polars LazyFrame as `new` gives a table of the same kind, to be computed when asked."""
@@ -22,10 +20,8 @@ def by_partition(method: Method) -> Method:
         lazy = _distributed_rows(fit) if new is None else lazy_source(new)
         if lazy is None:
             return method(fit, new, *arguments, **options)
-        given = inspect.signature(method).bind(fit, new, *arguments, **options).arguments
-        for name in _JOINT_OPTIONS:
-            if given.get(name):
-                raise MethodError(f"{name}=True is about all the new rows together. Give them as a table in memory.")
+        if inspect.signature(method).bind(fit, new, *arguments, **options).arguments.get("simultaneous"):
+            raise MethodError("simultaneous=True is about all the new rows together. Give them as a table in memory.")
         return lazy.lazy_table(partial(_call, fit, method.__name__, arguments, options))
 
     return cast(Method, dispatching)

@@ -6,7 +6,17 @@ import numpy as np
 
 from linkwise import limits
 from linkwise.data.columns import Factor, level_order
-from linkwise.terms.values import Columns, CrossedLevels, Unsuitable, Value, as_tuple, label_of, logical, missing_rows, whole_number
+from linkwise.terms.values import (
+    Columns,
+    CrossedLevels,
+    Unsuitable,
+    Value,
+    as_tuple,
+    label_of,
+    logical,
+    missing_rows,
+    whole_number,
+)
 
 ARITHMETIC = {
     "+": np.add,

@@ -40,7 +40,7 @@ class _OrthogonalPolynomial:
         return np.array([squared, squared * (x - self.centre) / self.spread])
 
     def __call__(self, x: Value) -> Value:
-        return Columns.numbered((np.array(self.monic(np.atleast_1d(numbers(x)))[1:]).T / np.sqrt(self.norms[1:])))
+        return Columns.numbered(np.array(self.monic(np.atleast_1d(numbers(x)))[1:]).T / np.sqrt(self.norms[1:]))
 
 
 def poly(x: Scan, degree: Value = 1.0, raw: Value = False) -> RawPolynomial | _OrthogonalPolynomial:
@@ -66,8 +66,13 @@ class _Products:
 
     def __call__(self, x: Value) -> Value:
         columns = _matrix(x).T
-        bases = [np.vstack([np.ones(len(column)), _matrix(margin(column)).T]) for margin, column in zip(self.margins, columns, strict=True)]
-        products = [math.prod(basis[power] for basis, power in zip(bases, powers, strict=True)) for powers in self.powers]
+        bases = [
+            np.vstack([np.ones(len(column)), _matrix(margin(column)).T])
+            for margin, column in zip(self.margins, columns, strict=True)
+        ]
+        products = [
+            math.prod(basis[power] for basis, power in zip(bases, powers, strict=True)) for powers in self.powers
+        ]
         if len(products) == 1:
             return np.asarray(products[0])
         return Columns(np.array(products).T, tuple(".".join(map(str, powers)) for powers in self.powers))
@@ -80,7 +85,9 @@ def polym(x: Scan, degree: Value = 1.0, raw: Value = False) -> _Products:
     limits.BASIS.check(math.comb(highest + count, count) - 1)
     powers: list[tuple[int, ...]] = [()]
     for _ in range(count):
-        powers = [(*earlier, power) for power in range(highest + 1) for earlier in powers if sum(earlier) + power <= highest]
+        powers = [
+            (*earlier, power) for power in range(highest + 1) for earlier in powers if sum(earlier) + power <= highest
+        ]
     return _Products(tuple(poly(_column(x, at), degree, raw) for at in range(count)), tuple(powers[1:]))
 
 

@@ -78,7 +78,9 @@ class Scan:
             if (counts == 1).all():
                 return np.asarray(np.sort(x)[np.minimum(ranks, len(x) - 1).astype(np.intp)])
             order = np.argsort(x)
-            return np.asarray(x[order[np.minimum(np.searchsorted(np.cumsum(counts[order]), ranks, side="right"), len(x) - 1)]])
+            return np.asarray(
+                x[order[np.minimum(np.searchsorted(np.cumsum(counts[order]), ranks, side="right"), len(x) - 1)]]
+            )
         # Radix selection: each pass fixes sixteen more bits of every answer.
         keys, ranks = np.zeros(len(ranks), dtype=np.uint64), np.minimum(ranks, self.count() - 1)
         for shift in range(64 - _DIGIT_BITS, -1, -_DIGIT_BITS):

@@ -135,7 +135,9 @@ class Scope:
             return Columns(value.matrix, _bound_names(node))
         return value
 
-    def _arguments(self, call: Call, function: Callable[..., Any], skip: int = 0) -> tuple[list[Value], dict[str, Value]]:
+    def _arguments(
+        self, call: Call, function: Callable[..., Any], skip: int = 0
+    ) -> tuple[list[Value], dict[str, Value]]:
         """Matches arguments as R does: by name or the start of one, and then the rest in order."""
         signature = _signature(function)
         names = [name for name, parameter in signature.parameters.items() if parameter.kind != parameter.VAR_POSITIONAL]
@@ -150,7 +152,9 @@ class Scope:
                     raise node.error(f"The argument '{keyword}' is given twice.")
                 named[matches[0]] = self.value(node)
         unnamed = [key is None or call.function in ("c", "cbind") for key in call.keywords]
-        positional = [self.value(node) for node, bare in zip(call.arguments[skip:], unnamed[skip:], strict=True) if bare]
+        positional = [
+            self.value(node) for node, bare in zip(call.arguments[skip:], unnamed[skip:], strict=True) if bare
+        ]
         free = [name for name in names[skip:] if name not in named]
         if named and len(names) == len(signature.parameters) and len(positional) <= len(free):
             positional, named = [], dict(zip(free, positional, strict=False)) | named

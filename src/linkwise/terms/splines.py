@@ -35,14 +35,21 @@ class _Spline:
 
 
 def bs(
-    x: Scan, df: Value = None, knots: Value = None, degree: Value = 3.0, intercept: Value = False, boundary_knots: Value = None
+    x: Scan,
+    df: Value = None,
+    knots: Value = None,
+    degree: Value = 3.0,
+    intercept: Value = False,
+    boundary_knots: Value = None,
 ) -> _Spline:
     power = whole_number(degree, "the degree")
     limits.DEGREE.check(power)
     return _b_splines(x, df, knots, power, bool(intercept), boundary_knots, 0)
 
 
-def ns(x: Scan, df: Value = None, knots: Value = None, intercept: Value = False, boundary_knots: Value = None) -> _Spline:
+def ns(
+    x: Scan, df: Value = None, knots: Value = None, intercept: Value = False, boundary_knots: Value = None
+) -> _Spline:
     spline = _b_splines(x, df, knots, 3, bool(intercept), boundary_knots, 2)
     curvature_at_ends = spline.at(spline.knots[[0, -1]], 2)
     straight_at_ends = np.linalg.qr(curvature_at_ends.T, mode="complete")[0][:, 2:]
@@ -64,7 +71,9 @@ def _b_splines(
         inner = _off_the_ends(inner, ends)
     limits.BASIS.check(len(inner) + degree)
     if ((inner <= ends[0]) | (inner >= ends[1])).any():
-        raise Unsuitable(f"its knots must lie strictly between {ends[0]:g} and {ends[1]:g}. Give other knots, or a lower df")
+        raise Unsuitable(
+            f"its knots must lie strictly between {ends[0]:g} and {ends[1]:g}. Give other knots, or a lower df"
+        )
     sequence = np.concatenate([np.repeat(ends[0], degree + 1), inner, np.repeat(ends[1], degree + 1)])
     return _Spline(sequence, degree, np.eye(len(inner) + degree + 1)[:, 0 if intercept else 1 :])
 

@@ -17,7 +17,18 @@ from linkwise.terms.operators import NotNumbers, numbers, plain
 from linkwise.terms.polynomials import poly, polym
 from linkwise.terms.scan import Scan
 from linkwise.terms.splines import bs, ns
-from linkwise.terms.values import Unsuitable, Value, as_factor, as_numbers, as_tuple, collapsed, label_of, merged_levels, relabelled, whole_number
+from linkwise.terms.values import (
+    Unsuitable,
+    Value,
+    as_factor,
+    as_numbers,
+    as_tuple,
+    collapsed,
+    label_of,
+    merged_levels,
+    relabelled,
+    whole_number,
+)
 
 Transform: TypeAlias = Callable[[Value], Value]
 
@@ -78,7 +89,9 @@ def _relevel(x: Scan, ref: Value) -> Transform:
     first = label_of(ref)
     if isinstance(ref, float) and ref.is_integer() and 1 <= ref <= len(levels):
         if first in levels and levels[int(ref) - 1] != first:
-            raise Unsuitable(f'ref = {first} could be the level "{first}" or level number {first}. Put the level in quotes')
+            raise Unsuitable(
+                f'ref = {first} could be the level "{first}" or level number {first}. Put the level in quotes'
+            )
         first = levels[int(ref) - 1]
     if first not in levels:
         raise Unsuitable(f"there is no level '{first}'. {suggestion(first, levels)}".rstrip(". "))
@@ -142,7 +155,10 @@ def _cut(x: Scan, breaks: Value, labels: Value = None, include_lowest: Value = F
         ends = np.linspace(low, high, count + 1)
         ends[[0, -1]] += np.array([-1, 1]) * (high - low) / 1000
     if labels is None or labels is False:
-        spellings = ([f"{end:.{digits}g}".replace("-inf", "-Inf").replace("inf", " Inf") for end in ends] for digits in range(3, 18))
+        spellings = (
+            [f"{end:.{digits}g}".replace("-inf", "-Inf").replace("inf", " Inf") for end in ends]
+            for digits in range(3, 18)
+        )
         texts = next((texts for texts in spellings if len(set(texts)) == len(texts)), [])
         names = [f"({low},{high}]" if right else f"[{low},{high})" for low, high in pairwise(texts)]
         if include_lowest and names:

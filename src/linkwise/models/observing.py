@@ -1,5 +1,7 @@
 """A fit's methods about observations, old and new."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -7,6 +9,7 @@ import numpy as np
 from linkwise.arrays import Floats, quiet
 from linkwise.data.frame import Frame
 from linkwise.data.tables import Table, to_native
+from linkwise.errors import choose
 from linkwise.fitted.base import Finding
 from linkwise.inference import influence
 from linkwise.inference.bootstrap import checked_count, generator
@@ -15,8 +18,9 @@ from linkwise.inference.predictive.simulation import simulate_data, simulate_row
 from linkwise.inference.predictive.sizes import new_frequencies
 from linkwise.inference.predictive.tables import prediction_intervals, probabilities
 from linkwise.inference.predictive.totals import total_interval
+from linkwise.inference.reference import checked_level
 from linkwise.inference.residuals import residuals
-from linkwise.models.core import FitCore
+from linkwise.models.core import FitCore, as_list
 from linkwise.models.lazily import by_partition
 
 if TYPE_CHECKING:
@@ -111,6 +115,50 @@ class Observing(FitCore):
         model, rng = self._model, generator(seed)
         findings = [*run_checks(model, rng, simulations), *model.own_checks(rng), *self._further_checks(rng)]
         return Checks(tuple(findings), model.design.sample.source.library)
+
+    @quiet
+    def coverage(
+        self,
+        runs: int = 1000,
+        level: float = 0.95,
+        methods: str | Sequence[str] | None = None,
+        *,
+        terms: str | Sequence[str] | None = None,
+        new: Any = None,
+        replicates: int = 399,
+        seed: int | None = 0,
+        **options: Any,
+    ) -> Any:
+        """How often each interval method holds the truth for this design, if the fit is the truth.
+
+        It simulates and refits `runs` times, for the coefficients or for `terms`, and for the means, the simultaneous
+        band and new observations at the rows of `new`. `miss_low` is how often the truth is below the interval, `width`
+        is the median, and `runs` counts those in which the method gave an interval. By default every valid method is
+        tried but the bootstrap, which costs `replicates` refits in each run. Options are those of `predict_interval`.
+        """
+        from linkwise.inference import coverage
+
+        model = self._model
+        known = [*model.names, *model.auxiliary]
+        named = (
+            [model.names[at] for at in model.tabled]
+            if terms is None
+            else [choose("terms", term, known) if term not in known else term for term in as_list(terms)]
+        )
+        experiment = coverage.Experiment(
+            model, named, level=checked_level(level), replicates=checked_count("replicates", replicates, 20)
+        )
+        if new is not None:
+            outlook = self._outlook(new, **options)[1]
+            experiment = replace(experiment, rows=outlook.rows, sizes=outlook.sizes)
+        own = {
+            name: value for name, value in options.items() if name not in ("trials", "weights", "offset", "exposure")
+        }
+        experiment = replace(experiment, options=own)
+        lines = experiment.lines(coverage.chosen_methods(None if methods is None else as_list(methods)))
+        generators = generator(seed).spawn(checked_count("runs", runs, 2))
+        results = coverage.simulate_runs(experiment, experiment.fitted_truth(), lines, generators)
+        return self._table(coverage.coverage_table(experiment, lines, results))
 
     def _further_checks(self, rng: np.random.Generator) -> list[Finding]:
         return []

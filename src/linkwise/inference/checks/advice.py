@@ -81,8 +81,9 @@ def outliers(model: FittedModel, found: Measure, is_high: bool, place: str) -> W
 
 def influence(model: FittedModel, found: Measure, is_high: bool, place: str) -> Words:
     distance = f"Cook's distance, {found.shown:.2g}, in {place}"
+    leaning = " Still, the estimates lean on that row." if found.shown > 1 else ""
     return Words(
-        f"No row sways the fit more than chance explains. The largest is a {distance}.",
+        f"No row sways the fit more than chance explains. The largest is a {distance}.{leaning}",
         f"One row sways the fit: there is a {distance}.",
         "Check that row for a mistake, and see whether the conclusions hold without it.",
     )

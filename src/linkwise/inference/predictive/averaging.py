@@ -35,9 +35,10 @@ def averaged(law: Law, scale: Scale, doubt: Doubt, dispersion: Dispersion) -> Fo
         # Satterthwaite's rule, for perfectly correlated estimates.
         pooled = (total / (variance / np.sqrt(doubt.df) + law.dispersion / math.sqrt(df))) ** 2
         return StudentForecast(law, doubt.centre, np.sqrt(total), df if np.all(doubt.df == df) else pooled)
-    scores, weights = variance_rule(min(df, np.nanmin(np.append(doubt.df, math.inf))))
+    own_df = np.minimum(doubt.df, df)
+    scores, weights = variance_rule(float(np.nanmin(np.append(own_df, df))))
     mixtures = [
-        Mixture(dispersion.at(law, score), scale, doubt.centre, np.sqrt(variance * variance_ratio(doubt.df, score)))
+        Mixture(dispersion.at(law, score), scale, doubt.centre, np.sqrt(variance * variance_ratio(own_df, score)))
         for score in scores.tolist()
     ]
     return MixedForecast(mixtures, weights)

@@ -118,7 +118,7 @@ class Outlook:
 
     @cached_property
     def known(self) -> Bools:
-        """The rows that have a forecast. `predictive` and `given` are of these only."""
+        """The rows that have a forecast. Forecasts are of these only."""
         parts = [*self.link.normal, *self.sizes, *(() if self.zeros is None else self.zeros.normal)]
         return ~np.isnan(sum(np.abs(part) for part in parts))
 
@@ -139,6 +139,7 @@ class Outlook:
         fewest, most = (None, None) if self.zeros is None else self.zeros.limits(level)
         return self._given(low, self._with_zeros(self.law, most)), self._given(high, self._with_zeros(self.law, fewest))
 
+    @cached_property
     def predictive(self) -> Forecast:
         law, (centre, error) = self._beyond_zeros()
         known, link_df = self.known, self.model.reference_df(self.link.predictor)

@@ -17,8 +17,9 @@ from linkwise.linalg.threads import parallel_map
 
 METHODS = ("predictive", "plugin", "envelope")
 
-_TAIL = 1e-4
-_MOST_COUNTS = 10_000
+_COUNT_TAIL = 1e-6
+_TAILS = np.array([0.001, 0.025, 0.25])
+_MOST_COUNTS = 1_000_000
 _GRID = 201
 _RUN = 65_536
 
@@ -32,12 +33,12 @@ def prediction_intervals(outlook: Outlook, level: float, method: str) -> Table:
     }
 
 
-def outcome_limits(outlook: Outlook, predictive: Forecast, level: float, method: str) -> tuple[Floats, Floats]:
+def outcome_limits(outlook: Outlook, level: float, method: str) -> tuple[Floats, Floats]:
     """For the known rows."""
     if method == "envelope":
         lower, upper = outlook.at_limits(level)
     else:
-        lower = upper = outlook.plugin() if method == "plugin" else predictive
+        lower = upper = outlook.plugin() if method == "plugin" else outlook.predictive
     return lower.quantile((1 - level) / 2), upper.quantile((1 + level) / 2)
 
 
@@ -69,8 +70,8 @@ def _intervals(level: float, method: str, outlook: Outlook) -> Floats:
     columns = np.full((4, outlook.rows.n_rows), np.nan)
     columns[0] = expected(outlook)
     if outlook.known.any():
-        predictive = outlook.predictive()
-        low, high = outcome_limits(outlook, predictive, level, method)
+        predictive = outlook.predictive
+        low, high = outcome_limits(outlook, level, method)
         exposure = predictive.law.exposure
         columns[1:, outlook.known] = low / exposure, high / exposure, predictive.holds(low, high)
     return columns
@@ -79,7 +80,7 @@ def _intervals(level: float, method: str, outlook: Outlook) -> Floats:
 def probabilities(outlook: Outlook, values: Any, level: float) -> Table:
     """A row for each value of each row of the new data, numbered from 0. Rows without a forecast get nan."""
     rows, known, level = outlook.rows, outlook.known, checked_level(level)
-    predictive, (lower, upper) = outlook.predictive(), outlook.at_limits(level)
+    predictive, (lower, upper) = outlook.predictive, outlook.at_limits(level)
     forecasts = {"probability": predictive, "plugin": outlook.plugin(), "at_conf_low": lower, "at_conf_high": upper}
     law, n_rows = predictive.law, rows.scope.frame.n_rows
     place = np.full(n_rows, -1)
@@ -119,25 +120,32 @@ def _likely_outcomes(forecast: Forecast, place: Ints) -> tuple[Ints, Floats]:
     law, known = forecast.law, place >= 0
     first, last, lengths = np.full(len(place), np.nan), np.full(len(place), np.nan), np.ones(len(place))
     if law.family.discrete:
-        low, high = forecast.quantile(_TAIL / 100), forecast.quantile(1 - _TAIL / 100)
-        high = np.where(high - low < _MOST_COUNTS, high, forecast.quantile(1 - _TAIL))
+        low, high = forecast.quantile(_COUNT_TAIL), forecast.quantile(1 - _COUNT_TAIL)
         first[known] = np.where(high <= 200, 0, low)
         last[known] = np.where(law.family.has_trials & np.less_equal(law.trials, 200), law.trials, high)
         lengths[known] = (last - first + 1)[known]
-        if not lengths.max(initial=0) <= 100 * _MOST_COUNTS:
+        if not lengths.max(initial=0) <= _MOST_COUNTS:
             raise OptionError("A row has too many likely counts to list. Give values=, or use predict_interval().")
     else:
         first[known], last[known], lengths[known] = (
-            forecast.quantile(10 * _TAIL),
-            forecast.quantile(1 - 10 * _TAIL),
+            _finite_quantile(forecast, _TAILS),
+            _finite_quantile(forecast, 1 - _TAILS),
             _GRID,
         )
-        if np.isinf(last - first).any():
-            raise OptionError("A row's distribution has no finite range to list. Give values=.")
     limits.CELLS.check(6 * lengths.sum())
     row = np.repeat(np.arange(len(place)), lengths.astype(np.intp))
     steps = np.arange(len(row)) - (np.cumsum(lengths) - lengths)[row]
     return row, first[row] + steps * ((last - first) / np.maximum(lengths - 1, 1))[row]
+
+
+def _finite_quantile(forecast: Forecast, chances: Floats) -> Floats:
+    """At the first of these chances at which it is finite."""
+    found = np.full(forecast.n_rows, np.inf)
+    for chance in chances.tolist():
+        found = np.where(np.isinf(found), forecast.quantile(chance), found)
+        if not np.isinf(found).any():
+            return found
+    raise OptionError("A row's distribution has no finite range to list. Give values=.")
 
 
 def _checked_values(values: Any) -> Floats:

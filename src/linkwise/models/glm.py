@@ -2,12 +2,14 @@
 
 from typing import Any
 
-from linkwise.arrays import quiet
+import numpy as np
+
+from linkwise.arrays import Floats, quiet
 from linkwise.design.design import Design, survey
-from linkwise.errors import choose
+from linkwise.errors import MethodError, OptionError, choose
 from linkwise.families import Family, Link
-from linkwise.fitted.glm import GlmModel
 from linkwise.fitted.sandwich import KINDS
+from linkwise.fitted.shape import glm_model
 from linkwise.models.core import checked_coefficients
 from linkwise.models.fit import Fit
 from linkwise.models.fitters import read_arguments
@@ -26,6 +28,8 @@ def glm(
     exposure: Any = None,
     vcov: str = "model",
     cluster: Any = None,
+    zero: str | None = None,
+    hurdle: bool = False,
     start: Any = None,
     firth: bool = False,
 ) -> Fit:
@@ -42,13 +46,48 @@ def glm(
         exposure: Its log is added to the linear predictor.
         vcov: "model", or "HC0" to "HC3" for robust standard errors.
         cluster: The column whose groups are independent of each other, for clustered standard errors.
+        zero: A one-sided formula, such as "~ x", for the log odds of an extra zero in counts. "~ ." repeats the terms.
+        hurdle: Whether `zero` is for the log odds of any zero, with the counts above zero modelled on their own.
         start: The coefficients to start from.
         firth: Whether to use Firth's bias reduction.
     """
     parsed, source, chosen, roles = read_arguments(
-        "glm", formula, data, family, link, weights=weights, frequency=frequency, offset=offset, exposure=exposure, cluster=cluster
+        "glm",
+        formula,
+        data,
+        family,
+        link,
+        weights=weights,
+        frequency=frequency,
+        offset=offset,
+        exposure=exposure,
+        cluster=cluster,
     )
-    design = Design(parsed, survey(parsed, source, roles), chosen)
-    if start is not None:
-        start = design.coordinates.from_reported @ checked_coefficients("start", start, design.names)
-    return Fit(GlmModel(design, start=start, firth=firth, vcov=vcov if vcov == "model" else choose("vcov", vcov, KINDS)))
+    vcov = vcov if vcov == "model" else choose("vcov", vcov, KINDS)
+    if zero is None:
+        if hurdle:
+            raise OptionError(
+                'hurdle=True needs a formula for the zeros, such as zero="~ 1", or "~ ." for the same terms.'
+            )
+        design = Design(parsed, survey(parsed, source, roles), chosen)
+        return Fit(glm_model(design, start=_working(start, design), firth=firth, vcov=vcov))
+    from linkwise.fitted.zero import ZeroModel
+    from linkwise.fitted.zero_design import zero_designs
+
+    if firth:
+        raise MethodError("firth=True is for exponential families, and a model with zero= is not one. Leave one out.")
+    designs = zero_designs(parsed, zero, source, roles, chosen)
+    return Fit(ZeroModel(*designs, hurdle=bool(hurdle), start=_working(start, *designs), vcov=vcov))
+
+
+def _working(start: Any, *designs: Design) -> Floats | None:
+    """The user's starting coefficients, as the solver's."""
+    if start is None:
+        return None
+    names = tuple(
+        prefix + name for prefix, design in zip(("", "zero_"), designs, strict=False) for name in design.names
+    )
+    parts = np.split(checked_coefficients("start", start, names), [len(designs[0].names)])
+    return np.concatenate(
+        [design.coordinates.from_reported @ part for design, part in zip(designs, parts, strict=False)]
+    )

@@ -10,7 +10,7 @@ from linkwise.data.tables import Table
 from linkwise.errors import OptionError, choose
 from linkwise.inference.hypotheses import chosen_test
 from linkwise.models.fit import Fit
-from linkwise.models.showing import whole_table_method
+from linkwise.models.plotting import whole_table_method
 from linkwise.present.document import Lines, grid
 from linkwise.present.results import intervals_caption, limit_headings, ratio_name, tests_grid
 from linkwise.present.summary import Summary

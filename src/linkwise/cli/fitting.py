@@ -7,7 +7,7 @@ from typing import Any
 import linkwise as lw
 from linkwise.cli.options import MODEL_OPTIONS
 from linkwise.data.sources import as_source
-from linkwise.errors import OptionError
+from linkwise.errors import OptionError, choose
 from linkwise.formula.model import read_formula
 from linkwise.models.fit import Fit
 from linkwise.models.fitters import fitter_of
@@ -34,6 +34,8 @@ def fit_model(data: str, formula: str, options: dict[str, Any]) -> Fit:
     fitter = getattr(lw, kind)
     offered = inspect.signature(fitter).parameters
     arguments = {}
+    if kind == "glmm" and "criterion" in given:
+        arguments["reml"] = choose("criterion", given.pop("criterion"), _CRITERIA[:2]) == "REML"
     for name, value in given.items():
         if (parameter := "method" if name == "criterion" else name) not in offered:
             hint = f" The formula has no {_HINTS[name]}." if name in _HINTS else ""

@@ -2,9 +2,7 @@
 
 import re
 
-_VALUED = (
-    "family|link|weights|frequency|offset|exposure|vcov|cluster|zero|start|quadrature|method|level|group|trials|at"
-)
+_VALUED = "family|link|weights|frequency|offset|exposure|vcov|cluster|zero|start|quadrature|criterion|by|method|level|group|trials|at"
 _FLAGS = "firth|hurdle|select|simultaneous|unconditional|exponentiate|prediction"
 _ARGUMENT = re.compile(rf"""(?<![\w'"`(])(?:({_FLAGS})=(?:True)?|({_VALUED})=(?!=)(?:"(\w+)")?(?=(\S?)))""")
 

@@ -1,20 +1,20 @@
-"""A fit's summary, plots and report."""
+"""A fit's summary and report."""
 
+import os
+from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from linkwise.arrays import quiet
-from linkwise.errors import choose
-from linkwise.fitted.base import FittedModel
-from linkwise.inference.intervals import METHODS
-from linkwise.models.core import FitCore
+from linkwise.models.plotting import Plotting
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
     from linkwise.present.summary import Summary
 
-_MOST_PROFILED = 200
 
-
-class Showing(FitCore):
+class Showing(Plotting):
     @quiet
     def summary(self) -> "Summary":
         """The coefficients with their tests, the measures of fit, and anything that a reader must know, in plain words.
@@ -30,6 +30,28 @@ class Showing(FitCore):
         return Summary(model, summary_table(model), self.aic, self.auxiliary, fit_notes(model), quartiles)
 
     @quiet
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        title: str | None = None,
+        level: float = 0.95,
+        method: str | None = None,
+        seed: int | None = 0,
+    ) -> Path:
+        """Writes one self-contained HTML page, and returns its path.
+
+        It has the model, the coefficients with intervals by `method`, tests by term, effect plots, the checks in
+        plain words, and a paragraph on the methods for a paper.
+        """
+        from linkwise.models.reporting import Reporter
+        from linkwise.present.files import writable, write
+
+        target = writable(path)
+        write(target, Reporter(self._whole, level, method, seed).page(title).encode())
+        return target
+
+    @quiet
     def __repr__(self) -> str:
         from linkwise.present.summary import glance
 
@@ -40,9 +62,12 @@ class Showing(FitCore):
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
 
+    def _own_plots(self, level: float) -> "dict[str, dict[str, Callable[[Axes], object]]]":
+        """For the report, the plots that only this kind of model has, by heading and then by description."""
+        return {}
 
-def whole_table_method(model: FittedModel, method: str | None) -> str:
-    """For showing every coefficient at once. Each profile limit is a search of refits, which hundreds make too slow."""
-    if method is not None:
-        return choose("method", method, METHODS)
-    return model.default_method if len(model.tabled) <= _MOST_PROFILED else "wald"
+    def _estimation(self) -> str:
+        """For the report, how the model was fitted."""
+        from linkwise.present.methods import glm_estimation
+
+        return glm_estimation(self._model)

@@ -55,11 +55,12 @@ class Summary:
         cells = numbers.aligned(values, [max(map(abs, values))], digits=5)
         return [Grid("Deviance residuals", [Cells(name, [cell]) for name, cell in zip(_QUARTILES, cells, strict=True)])]
 
-    def tables(self, intervals: Table | None = None, level: float = 0.95) -> list[Block]:
+    def tables(self, intervals: Table | None = None, level: float = 0.95, about: str = "") -> list[Block]:
+        """`intervals` add limits to the coefficients, and `about` says how they were made."""
         others = [grid(caption, table).starred(table) for caption, table in self.model.tables().items()]
-        return [*([self._coefficient_grid(intervals, level)] if len(self.model.tabled) else []), *others]
+        return [*([self._coefficient_grid(intervals, level, about)] if len(self.model.tabled) else []), *others]
 
-    def _coefficient_grid(self, intervals: Table | None, level: float) -> Grid:
+    def _coefficient_grid(self, intervals: Table | None, level: float, about: str) -> Grid:
         table = dict(self.coefficients)
         by_likelihood = np.asarray(table.pop("likelihood_ratio"), dtype=bool)
         df = np.asarray(table.get("df", math.inf), dtype=float)
@@ -79,13 +80,24 @@ class Summary:
                 "its signed root as the statistic."
             )
         caption = "Parametric coefficients" if len(self.model.tabled) < len(self.model.names) else "Coefficients"
-        shown = grid(caption, table, headings, footnotes).starred(table)
+        shown = grid(f"{caption}, with {about}" if about else caption, table, headings, footnotes).starred(table)
         marks = (
             [Cells("", ["LR" if marked else "" for marked in by_likelihood], is_text=True)]
             if by_likelihood.any()
             else []
         )
         return replace(shown, columns=[*shown.columns, *marks], folded=crowded_rows(self.model))
+
+    def ratios(self, table: Table, name: str, level: float) -> list[Block]:
+        """The exponentiated coefficients. That of an intercept is no ratio, so it is left out."""
+        rows = [row for row, term in enumerate(table["term"]) if not term.endswith("(Intercept)")]
+        shown = grid(
+            "Exponentiated",
+            {column: [values[row] for row in rows] for column, values in table.items()},
+            {"estimate": name, **limit_headings(level)},
+        )
+        crowded = crowded_rows(self.model)
+        return [replace(shown, folded={place for place, row in enumerate(rows) if row in crowded})] if rows else []
 
     def facts(self) -> Lines:
         facts = self.model.facts()
@@ -156,6 +168,13 @@ def crowded_rows(model: FittedModel) -> frozenset[int]:
     for row, coefficient in enumerate(model.tabled.tolist()):
         rows.setdefault(terms[coefficient], []).append(row)
     return frozenset(row for term in rows.values() if len(term) > _MOST_IN_TERM for row in term[_KEPT_OF_WIDE_TERM:])
+
+
+def forest_rows(model: FittedModel) -> tuple[list[int], int]:
+    """The rows of the coefficient table that a forest plot shows by default, and how many it has no room for."""
+    crowded = crowded_rows(model)
+    rows = [row for row in range(len(model.tabled)) if row not in crowded]
+    return [row for row in rows if not model.names[model.tabled[row]].endswith("(Intercept)")] or rows, len(crowded)
 
 
 def _row_counts(model: FittedModel) -> list[str]:

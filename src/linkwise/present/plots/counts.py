@@ -9,26 +9,49 @@ from linkwise.data.tables import Table
 from linkwise.present.plots import canvas
 
 _MOST_BARS = 80
+_FAINTEST = 0.002
 _BAR = "#C9D7E3"
 
 
-def draw_distribution(ax: Axes, table: Table, response: str, level: str, caption: list[str]) -> None:
-    values = np.asarray(table["value"], dtype=float)
+def draw_distribution(ax: Axes, table: Table, response: str, level: str, is_discrete: bool) -> None:
     names = {
         "plugin": "At the fitted mean",
         "at_conf_low": f"At its lower {level} limit",
         "at_conf_high": f"At its upper {level} limit",
     }
-    entries = [(_bars(ax, values, np.zeros(len(values)), np.asarray(table["probability"], dtype=float)), "Predictive")]
+    visible = np.any(
+        [table[name] > _FAINTEST * canvas.span(table[name])[1] for name in ("probability", *names)], axis=0
+    )
+    shown = slice(max(int(visible.argmax()) - 1, 0), len(visible) - int(visible[::-1].argmax()) + 1)
+    values, chances = np.asarray(table["value"][shown], dtype=float), table["probability"][shown]
+    bars = (
+        _bars(ax, values, 0 * values, chances)
+        if is_discrete
+        else ax.fill_between(values, chances, color=_BAR, linewidth=0)
+    )
+    entries = [(bars, "Predictive")]
     for place, (column, name) in enumerate(names.items()):
-        marker = canvas.MARKERS[place] if len(values) <= 40 else ""
-        style = {"marker": marker, "markersize": 4.5, "linestyle": canvas.DASHES[place], "linewidth": 1.3}
-        entries.append((ax.plot(values, table[column], color=canvas.COLOURS[place], **style)[0], name))  # type: ignore[arg-type]
+        marker = canvas.MARKERS[place] if is_discrete and len(values) <= 40 else ""
+        colour, dashes = canvas.COLOURS[place], canvas.DASHES[place]
+        entries.append(
+            (
+                ax.plot(
+                    values,
+                    table[column][shown],
+                    color=colour,
+                    linestyle=dashes,
+                    linewidth=1.3,
+                    marker=marker,
+                    markersize=4.5,
+                )[0],
+                name,
+            )
+        )
     ax.set_ylim(bottom=0)
-    canvas.whole_ticks(ax, "x")
+    if is_discrete and not (values % 1).any():
+        canvas.whole_ticks(ax, "x")
     canvas.legend(ax, entries)
-    canvas.label(ax, response, "Probability")
-    canvas.caption(ax, caption)
+    canvas.label(ax, response, "Probability" if is_discrete else "Density")
 
 
 def draw_rootogram(ax: Axes, table: Table, response: str) -> None:

@@ -8,20 +8,42 @@ from linkwise.arrays import Floats
 from linkwise.data.tables import Table
 from linkwise.present.plots import canvas
 
+METHOD_NAMES = {
+    "wald": "Wald",
+    "delta": "Delta method",
+    "profile": "Profile",
+    "rstar": "Profile with r*",
+    "bootstrap": "Bootstrap",
+}
+
 _LIMITS = ("estimate", "conf_low", "conf_high")
 
 
+def draw_forest(ax: Axes, table: Table, ratio: str | None, is_ratio: bool, caption: str, rest: int) -> None:
+    """`rest` counts the coefficients that are left out."""
+    name = (ratio or "exp(coefficient)") if is_ratio else "Coefficient"
+    draw_intervals(ax, table, name, reference=float(is_ratio), logarithmic=is_ratio)
+    canvas.caption(ax, [f"{caption}.", f"{rest:,} more coefficients of large terms are left out." if rest else ""])
+
+
 def draw_intervals(
-    ax: Axes, table: Table, x: str, y: str = "", *, reference: float | None = None, logarithmic: bool = False
+    ax: Axes,
+    table: Table,
+    x: str,
+    y: str = "",
+    *,
+    reference: float | None = None,
+    logarithmic: bool = False,
+    by_size: bool = False,
 ) -> None:
     """`table` has a `term` for each row. Too many to name are drawn in order of size. An arrow marks an infinite end."""
     names = [str(name) for name in table["term"]]
     estimates, lows, highs = (np.asarray(table[name], dtype=float) for name in _LIMITS)
     is_crowded = len(names) > canvas.MOST_LABELS
-    if is_crowded:
+    if is_crowded or by_size:
         order = np.argsort(-estimates, kind="stable")
         names, estimates, lows, highs = [names[row] for row in order], estimates[order], lows[order], highs[order]
-    else:
+    if not is_crowded:
         canvas.set_height(ax, max(1.4 + 0.22 * len(names), 2.4))
     left, right = _set_range(
         ax, np.concatenate([estimates, lows, highs, [np.nan if reference is None else reference]]), logarithmic

@@ -10,7 +10,7 @@ from linkwise.present.plots import canvas
 _MOST_POINTS = 5000
 
 
-def draw_qq(ax: Axes, table: Table, residual: str, caption: list[str]) -> None:
+def draw_qq(ax: Axes, table: Table, level: str) -> None:
     """`table` has the `expected` and `observed` order statistics, and `low` and `high`, the limits of each."""
     expected = table["expected"]
     ax.fill_between(expected, table["low"], table["high"], color=canvas.FAINT, alpha=0.25, linewidth=0)
@@ -18,8 +18,10 @@ def draw_qq(ax: Axes, table: Table, residual: str, caption: list[str]) -> None:
     ax.scatter(
         expected, table["observed"], color=canvas.COLOURS[0], zorder=3, **canvas.dots(len(expected)) | {"alpha": 0.8}
     )
-    canvas.label(ax, "Normal quantile", residual)
-    canvas.caption(ax, caption)
+    canvas.label(ax, "Normal quantile", "Quantile residual")
+    canvas.caption(
+        ax, [f"If the model is right, the points follow the line. Each has a {level} chance of lying in the band."]
+    )
 
 
 def draw_residuals(ax: Axes, fitted: Floats, residuals: Floats, trend: Table, x: str, y: str) -> None:

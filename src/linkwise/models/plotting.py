@@ -1,0 +1,255 @@
+"""A fit's plots. Each draws on `ax`, or in a new figure, and returns the Axes. matplotlib loads with the first."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, cast
+
+import numpy as np
+
+from linkwise.arrays import quiet
+from linkwise.data.frame import as_frame
+from linkwise.data.tables import Table
+from linkwise.design.rows import Rows
+from linkwise.errors import MethodError, OptionError, choose
+from linkwise.fitted.base import FittedModel
+from linkwise.inference.intervals import METHODS, Request, stacked
+from linkwise.inference.reference import checked_level, critical_value
+from linkwise.models.core import FitCore, as_list
+from linkwise.present import labels, numbers
+from linkwise.present.results import INTERVALS, intervals_caption, ratio_name
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from linkwise.models.fit import Fit
+
+CURVE_POINTS = 161
+_REFITTED_POINTS = 41
+_MOST_PROFILED = 200
+
+
+class Plotting(FitCore):
+    @property
+    def _whole(self) -> "Fit":
+        """Plots draw the tables of the other mixins."""
+        return cast("Fit", self)
+
+    @quiet
+    def plot(
+        self,
+        variable: str | None = None,
+        by: str | None = None,
+        ax: "Axes | None" = None,
+        *,
+        at: Mapping[str, Any] | None = None,
+        scale: str = "response",
+        level: float = 0.95,
+        method: str | None = "wald",
+        simultaneous: bool = False,
+        prediction: bool = False,
+        data: bool = True,
+        trials: int | None = None,
+        **options: Any,
+    ) -> "Axes":
+        """The mean against one predictor, with its band and the data, and with `by` a curve for each level of another.
+
+        Other numbers are held at their mean and factors at their first level, as the plot says. `at` holds them
+        elsewhere, picks the levels of `by`, or gives `variable` a range: at={"temp": [30, 85]}. `simultaneous` adds
+        the band that holds the whole curve, and `prediction` that for a new observation, of `trials` if binomial.
+        `scale`, `level`, `method` and any other options are those of `predict`.
+        """
+        from linkwise.inference.slices import Slice
+        from linkwise.present.plots import canvas, effects, scenes
+
+        model, options = self._model.adjusted(**options)
+        request = Request.of(model, level, method)
+        cut = Slice.of(
+            model, variable, by, at, _REFITTED_POINTS if request.method in ("profile", "rstar") else CURVE_POINTS
+        )
+        chosen = cast(Literal["response", "link"], choose("scale", scale, ("response", "link")))
+        effect = scenes.Scene(cut, request, chosen, simultaneous, prediction, data, trials, options).effect()
+        effects.draw_effect(ax := canvas.axes(ax), effect)
+        return ax
+
+    @quiet
+    def plot_coefficients(
+        self,
+        terms: str | Sequence[str] | None = None,
+        ax: "Axes | None" = None,
+        *,
+        level: float = 0.95,
+        method: str | None = None,
+        exponentiate: bool = False,
+    ) -> "Axes":
+        """A forest plot of `confint`, of ratios on a log axis with `exponentiate`.
+
+        By default it leaves out the intercept, and all but the first few coefficients of a very large term. Name
+        such a term in `terms` to see them all, in order of size.
+        """
+        from linkwise.present.plots import canvas, intervals
+        from linkwise.present.summary import forest_rows
+
+        model, rest = self._model, 0
+        if terms is None:
+            rows, rest = forest_rows(model)
+            names = [model.names[model.tabled[row]] for row in rows]
+        else:
+            names = [name for term in as_list(terms) for name in self._whole._names_of(term)]
+        if not names:
+            raise OptionError("There are no coefficients to draw.")
+        method = whole_table_method(model, method)
+        table = self._whole._confint(names, level, method, exponentiate)
+        intervals.draw_forest(
+            ax := canvas.axes(ax), table, ratio_name(model), exponentiate, intervals_caption(level, method), rest
+        )
+        return ax
+
+    @quiet
+    def plot_profile(self, expression: Any, ax: "Axes | None" = None, *, level: float = 0.95) -> "Axes":
+        """The profile likelihood of a coefficient, or of a function of them, against the parabola that Wald assumes."""
+        from linkwise.present.plots import canvas, profiles
+
+        fit, level = self._whole, checked_level(level)
+        curve = fit._profile(expression, 1 - (1 - level) / 15)
+        found, wald = (fit._estimate(expression, level, method) for method in ("profile", "wald"))
+        traces = [profiles.Trace("Profile likelihood", curve["value"], curve["statistic"], _ends(found))]
+        if np.isfinite(curve["wald_statistic"]).any():
+            traces.append(profiles.Trace("Wald approximation", curve["value"], curve["wald_statistic"], _ends(wald)))
+        cutoff = float(critical_value(level, self._model.profiled(fit._estimand(expression))[0].df)) ** 2
+        profiles.draw_profile(ax := canvas.axes(ax), found["term"][0], traces, cutoff, numbers.percent(level))
+        return ax
+
+    @quiet
+    def plot_methods(
+        self,
+        target: Any,
+        methods: Sequence[str] | None = None,
+        ax: "Axes | None" = None,
+        *,
+        level: float = 0.95,
+        **options: Any,
+    ) -> "Axes":
+        """Each method's interval for one quantity: an expression as in `estimate`, or the mean at one row of new data.
+
+        By default, all the methods that are valid but the bootstrap, which is slow.
+        """
+        from linkwise.present.plots import canvas, intervals
+
+        is_expression = isinstance(target, str) or callable(target)
+        rows = None if is_expression else self._one_row(target, options)
+        tables, refusals = {}, []
+        for method in (
+            METHODS[:-1] if methods is None else [choose("method", name, METHODS) for name in as_list(methods)]
+        ):
+            try:
+                fit = self._whole
+                tables[method] = (
+                    fit._estimate(target, level, method, **options)
+                    if rows is None
+                    else fit._predict(rows, "response", level, method, **options)
+                )
+            except MethodError:
+                if methods is not None:
+                    raise
+                refusals.append(INTERVALS[method])
+        if not tables:
+            raise OptionError("methods= must name at least one method.")
+        name = labels.mean_name(self._model) if rows is not None else next(iter(tables.values()))["term"][0]
+        table = stacked(
+            [{column: found[column] for column in ("estimate", "conf_low", "conf_high")} for found in tables.values()]
+        )
+        intervals.draw_intervals(
+            ax := canvas.axes(ax), {"term": [intervals.METHOD_NAMES[method] for method in tables], **table}, name
+        )
+        invalid = f"Not valid here: {'; '.join(refusals)}." if refusals else ""
+        canvas.caption(ax, [f"{numbers.percent(level)} confidence intervals.", self._where(rows), invalid])
+        return ax
+
+    @quiet
+    def plot_distribution(self, new: Any, ax: "Axes | None" = None, *, level: float = 0.95, **options: Any) -> "Axes":
+        """`predict_distribution` for one row of new data: predictive, at the fitted mean, and at its two limits."""
+        from linkwise.inference.predictive.tables import probabilities
+        from linkwise.present.plots import canvas, counts
+
+        self._one_row(new, {})
+        outlook = self._whole._outlook(new, **options)[1]
+        table = probabilities(outlook, None, level)
+        if np.isnan(table["probability"]).all():
+            raise MethodError("The model cannot predict that row, so it has no distribution. See summary().")
+        name, is_discrete = labels.outcome_name(self._model), outlook.distribution.family.discrete
+        counts.draw_distribution(ax := canvas.axes(ax), table, name, numbers.percent(level), is_discrete)
+        canvas.caption(ax, [self._where(outlook.rows)])
+        return ax
+
+    @quiet
+    def plot_qq(self, ax: "Axes | None" = None, *, level: float = 0.95, seed: int | None = 0) -> "Axes":
+        """Quantile residuals, randomised for counts, against the normal distribution that they have if the model is right."""
+        from linkwise.inference.displays import normal_order
+        from linkwise.present.plots import canvas, residuals
+
+        table = normal_order(self._model, checked_level(level), seed)
+        residuals.draw_qq(ax := canvas.axes(ax), table, numbers.percent(level))
+        return ax
+
+    @quiet
+    def plot_residuals(self, kind: str | None = None, ax: "Axes | None" = None, *, seed: int | None = 0) -> "Axes":
+        """Residuals against the fitted means, with their trend.
+
+        `kind` is as in `residuals`. The default is "quantile", which does not fall in stripes for counts, or "deviance"
+        for a quasi family.
+        """
+        from linkwise.inference.displays import binned_means, counted_residuals
+        from linkwise.inference.residuals import KINDS, has_weight
+        from linkwise.present.plots import canvas, residuals
+
+        model = self._model
+        kind = (
+            ("quantile" if model.family.has_likelihood else "deviance") if kind is None else choose("kind", kind, KINDS)
+        )
+        values, frequency = counted_residuals(model, kind, seed)
+        fitted = self.fitted()[has_weight(model, "A residual")]
+        if not (known := np.isfinite(values) & np.isfinite(fitted)).any():
+            raise MethodError("The model fits every row exactly, so there are no residuals to draw.")
+        fitted, values = fitted[known], values[known]
+        trend = binned_means(fitted, values, None if frequency is None else frequency[known])
+        name = labels.mean_name(model)
+        fitted_name = f"Fitted {name[0].lower() + name[1:] if model.family.has_trials else name}"
+        residuals.draw_residuals(
+            ax := canvas.axes(ax), fitted, values, trend, fitted_name, f"{kind.capitalize()} residual"
+        )
+        return ax
+
+    @quiet
+    def plot_rootogram(self, ax: "Axes | None" = None) -> "Axes":
+        """How often each count occurs, hung from how often the model expects it."""
+        from linkwise.inference.residuals import frequencies
+        from linkwise.present.plots import canvas, counts
+
+        table = frequencies(self._model)
+        counts.draw_rootogram(ax := canvas.axes(ax), table, labels.outcome_name(self._model))
+        return ax
+
+    def _one_row(self, new: Any, options: Mapping[str, Any]) -> Rows:
+        frame, rows = self._new(as_frame(new), self._model.adjusted(**options)[1])
+        if frame.n_rows != 1 or rows.n_rows != 1:
+            raise OptionError(
+                f"This plot is of one complete row of new data, but they have {numbers.counted(frame.n_rows, 'row')}, {rows.n_rows} complete."
+            )
+        return rows
+
+    def _where(self, rows: Rows | None) -> str:
+        if rows is None:
+            return ""
+        frame, kinds = rows.scope.frame, self._model.design.sample.learnt.kinds
+        values = {name: frame.column_as(name, kinds.get(name, "number")) for name in self._model.shown_columns(frame)}
+        return f"At {labels.settings(self._model, values)}." if values else ""
+
+
+def whole_table_method(model: FittedModel, method: str | None) -> str:
+    """For showing many coefficients at once. Each profile limit is a search of refits, too slow for hundreds."""
+    if method is not None:
+        return choose("method", method, METHODS)
+    return model.default_method if len(model.tabled) <= _MOST_PROFILED else "wald"
+
+
+def _ends(table: Table) -> tuple[float, float]:
+    return float(table["conf_low"][0]), float(table["conf_high"][0])

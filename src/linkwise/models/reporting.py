@@ -1,0 +1,141 @@
+"""Gathers a fit's tables and plots into its report."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import islice
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from linkwise import __version__
+from linkwise.errors import ConvergenceError, DataError, LimitError, MethodError, listing
+from linkwise.inference.bootstrap import generator
+from linkwise.inference.grids import Grid
+from linkwise.inference.hypotheses import chosen_test
+from linkwise.inference.intervals import Request
+from linkwise.inference.reference import checked_level
+from linkwise.inference.slices import Slice, is_binary, natural_split
+from linkwise.inference.terms import terms_table
+from linkwise.models.fit import Fit
+from linkwise.models.plotting import CURVE_POINTS, whole_table_method
+from linkwise.present import labels
+from linkwise.present.document import Block, Lines, Note
+from linkwise.present.methods import methods_paragraph
+from linkwise.present.plots import effects, intervals, scenes
+from linkwise.present.report import Picture, Section, Verdict, drawn, page
+from linkwise.present.results import intervals_caption, ratio_name, tests_grid
+from linkwise.present.summary import forest_rows, heading
+from linkwise.progress import track
+
+_MOST_PICTURES = 12
+_REFUSALS = (MethodError, ConvergenceError, DataError, LimitError)
+"""What leaves one part out of a report, with the reason, and does not stop the rest."""
+
+
+class Reporter:
+    def __init__(self, fit: Fit, level: float, method: str | None, seed: int | None) -> None:
+        self.fit, self.model, self.level, self.seed = fit, fit._model, checked_level(level), seed
+        self.method = whole_table_method(self.model, method)
+        self.test: str | None = None
+        self.was_checked = False
+        generator(seed)
+        self.summary = fit.summary()
+
+    def page(self, title: str | None) -> str:
+        parts = [self._model, self._coefficients, self._terms, self._effects, self._own, self._checks, self._methods]
+        sections = [section for part in track(parts, "Writing the report", len(parts)) for section in part()]
+        return page(title or f"A model of {labels.outcome_name(self.model)}", sections, __version__)
+
+    def _model(self) -> Iterator[Section]:
+        yield Section("Model", [heading(self.model), self.summary.facts(), *map(Note, self.summary.notes)])
+
+    def _coefficients(self) -> Iterator[Section]:
+        found = self.fit._confint(None, self.level, self.method, seed=self.seed)
+        caption, ratio = intervals_caption(self.level, self.method), ratio_name(self.model)
+        blocks = self.summary.tables(found, self.level, caption)
+        rows, rest = forest_rows(self.model)
+        if ratio is not None:
+            found = {"term": found["term"]} | {
+                name: np.exp(found[name]) for name in ("estimate", "conf_low", "conf_high")
+            }
+            blocks[1:1] = self.summary.ratios(found, ratio, self.level)
+        few = {name: np.asarray(values)[rows] for name, values in found.items()}
+        forest = partial(
+            intervals.draw_forest, table=few, ratio=ratio, is_ratio=ratio is not None, caption=caption, rest=rest
+        )
+        yield Section(
+            "Coefficients", blocks, [drawn("The coefficients and their intervals", forest)] if len(rows) > 1 else []
+        )
+
+    def _terms(self) -> Iterator[Section]:
+        test = chosen_test(self.model, "wald" if self.method in ("wald", "delta") else None)
+        try:
+            table = terms_table(self.model, 2, test)
+        except _REFUSALS as refusal:
+            yield Section("Tests by term", [_left_out(refusal)])
+            return
+        if table["term"]:
+            self.test = test
+            words = Lines(["Each term is tested after all the others that do not contain it."])
+            yield Section("Tests by term", [words, tests_grid("Type 2 tests", table, test)])
+
+    def _effects(self) -> Iterator[Section]:
+        grid, request = Grid(self.model), Request.of(self.model, self.level, "wald")
+
+        def draw(name: str, ax: Axes) -> None:
+            cut = Slice(grid, name, natural_split(grid, name), None, CURVE_POINTS)
+            effects.draw_effect(ax, scenes.Scene(cut, request).effect())
+
+        if grid.predictors:
+            yield _gallery("Effects", {f"The effect of {name}": partial(draw, name) for name in grid.predictors})
+
+    def _own(self) -> Iterator[Section]:
+        for name, plots in self.fit._own_plots(self.level).items():
+            yield _gallery(name, plots)
+
+    def _checks(self) -> Iterator[Section]:
+        try:
+            table = self.fit.check(seed=self.seed).columns
+        except _REFUSALS as refusal:
+            yield Section("Checks", [_left_out(refusal)])
+            return
+        self.was_checked = True
+        rows = zip(table["check"], table["verdict"], table["finding"], table["advice"], strict=True)
+        verdicts = [Verdict(check, verdict == "problem", finding, advice) for check, verdict, finding, advice in rows]
+        plots: dict[str, Callable[[Axes], object]] = {
+            "Residuals against the normal distribution": lambda ax: self.fit.plot_qq(ax, seed=self.seed),
+            "Residuals against the fitted values": lambda ax: self.fit.plot_residuals(ax=ax, seed=self.seed),
+        }
+        if self.model.family.discrete and not is_binary(self.model):
+            plots["Observed and expected counts"] = self.fit.plot_rootogram
+        gallery = _gallery("Checks", plots)
+        yield Section("Checks", gallery.blocks, gallery.pictures, sorted(verdicts, key=lambda one: not one.is_problem))
+
+    def _methods(self) -> Iterator[Section]:
+        words = methods_paragraph(
+            self.summary, self.fit._estimation(), self.level, self.method, self.test, self.was_checked, __version__
+        )
+        yield Section("Methods", [Lines([words])])
+
+
+def _gallery(name: str, plots: dict[str, Callable[[Axes], object]]) -> Section:
+    blocks: list[Block] = []
+    pictures: list[Picture] = []
+    for description, draw in islice(plots.items(), _MOST_PICTURES):
+        try:
+            pictures.append(drawn(description, draw))
+        except _REFUSALS as refusal:
+            blocks.append(Lines([f"{description} is not drawn. {refusal}"]))
+    if rest := list(plots)[_MOST_PICTURES:]:
+        blocks.append(
+            Lines(
+                [
+                    f"The first {_MOST_PICTURES} of {len(plots):,} plots are shown. Left out: {listing((name[0].lower() + name[1:] for name in rest), 5)}."
+                ]
+            )
+        )
+    return Section(name, blocks, pictures)
+
+
+def _left_out(refusal: Exception) -> Lines:
+    return Lines([f"Not available. {refusal}"])

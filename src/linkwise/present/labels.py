@@ -1,0 +1,52 @@
+"""Names for axes and values, in the data's own terms."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from linkwise.data.columns import Column, Factor, number_label
+from linkwise.errors import listing
+from linkwise.fitted.base import FittedModel
+from linkwise.formula.tree import Name, Node
+from linkwise.present import numbers
+
+
+def node_name(node: Node) -> str:
+    return node.name if isinstance(node, Name) else node.label
+
+
+def column_name(model: FittedModel, name: str) -> str:
+    """An array that was given as exposure= is the column "(exposure)"."""
+    return name[1:-1] if name in model.design.sample.roles.given else name
+
+
+def outcome_name(model: FittedModel) -> str:
+    """What is counted or measured."""
+    reader = model.design.reader
+    if reader.success not in (None, "TRUE"):
+        return f"{node_name(reader.node)} = {reader.success}"
+    return node_name(reader.counts[0] if reader.counts else reader.node)
+
+
+def mean_name(model: FittedModel, scale: str = "response") -> str:
+    name, link = outcome_name(model), model.family.link.name
+    if scale == "link" and link != "identity":
+        return f"{name} ({link.replace('_', ' ')} scale)"
+    return f"Probability of {name}" if model.family.has_trials else name
+
+
+def value_names(model: FittedModel, name: str, values: Column, exact: bool = False) -> list[str]:
+    if isinstance(values, Factor):
+        return [values.levels[code] if code >= 0 else "NA" for code in values.codes]
+    kind = model.design.sample.learnt.kinds.get(name)
+    if kind in ("date", "datetime"):
+        moments = np.round(values).astype(np.int64).view("M8[D]" if kind == "date" else "M8[s]")
+        return [str(moment).replace("T", " ") for moment in moments]
+    return [number_label(value) if exact else numbers.number(value, 4) for value in values.tolist()]
+
+
+def settings(model: FittedModel, values: Mapping[str, Column]) -> str:
+    """Such as "age = 41.2, sex = F", for columns of one value. Offsets come first, so a long list still has them."""
+    offsets = model.design.columns_of(model.design.offset_nodes)
+    names = sorted(values, key=lambda name: name not in offsets)
+    return listing((f"{column_name(model, name)} = {value_names(model, name, values[name])[0]}" for name in names), 10)

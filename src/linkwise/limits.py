@@ -26,5 +26,10 @@ COEFFICIENTS = Limit(
 )
 DEGREE = Limit("as a polynomial's degree", 25, "Use a spline, ns(x, df), or a smooth, s(x), in lw.gam.")
 BASIS = Limit("basis functions in one term", 2_000, "Ask for fewer with df= or k=.")
+RANDOM_COLUMNS = Limit("effects in one random term", 30, "For a factor, write (1 | group/factor) in its place.")
+CROSSED_EFFECTS = Limit(
+    "random effects crossed with the largest grouping factor", 10_000, "Drop or coarsen one of the smaller factors."
+)
+QUADRATURE = Limit("quadrature points", 301, "Leave quadrature= out, and enough are chosen.")
 REPLICATES = Limit("simulations", 1_000_000, "Ask for fewer.")
 CELLS = Limit("values in one result", 200_000_000, "Ask for fewer rows or values at a time.")

@@ -45,7 +45,7 @@ def survey(formula: Formula, source: Source, roles: Roles, also: Variables | Non
 
 
 @dataclass(frozen=True, eq=False)
-class _Encoder:
+class Encoder:
     """Builds chunks from rows. It holds no data, so it can go to workers."""
 
     layout: Layout
@@ -115,8 +115,8 @@ class Design:
         self.layout = layout or Layout(formula, sample)
         self.reader = ResponseReader.learn(formula.response, family, sample)
         self.offsets = formula.offsets if roles.offset is None else (*formula.offsets, roles.offset)
-        self._encoder = _Encoder(self.layout, self.reader, self.offsets, roles.exposure, roles.cluster)
-        self.chunks: Store[Chunk] = sample.keep(self._encoder.chunks)
+        self.encoder = Encoder(self.layout, self.reader, self.offsets, roles.exposure, roles.cluster)
+        self.chunks: Store[Chunk] = sample.keep(self.encoder.chunks)
         is_weighted = self.reader.counts or roles.weights is not None or roles.frequency is not None
         counts = list(self.chunks.map(_counts)) if is_weighted else [(sample.n_rows,) * 3]
         if not counts:
@@ -130,6 +130,9 @@ class Design:
         self.reduction = Reduction.none(len(self.layout.names))
         gram = gram_matrix(self.preview or self.chunks)
         if self.layout.is_noisy or not is_sound(gram if penalty is None else gram + penalty):
+            if not (is_finite := np.isfinite(gram.diagonal()[self.layout.places])).all():
+                name = self.names[is_finite.argmin()]
+                raise DataError(f"{name} has values too large or too small to compute with. Rescale it.")
             self.reduction = reduction_of(self.chunks, self.layout, penalty)
             if not self.reduction.changes_nothing:
                 self.chunks = self.chunks.transformed(self.reduction.chunk)
@@ -200,7 +203,7 @@ class Design:
         rows = self.sample.rows(what)
         if rows.n_rows == self.n_rows:
             return self.chunks.items(what)
-        return [self.reduction.chunk(self._encoder.chunk(part)) for part in self._encoder.parts(rows)]
+        return [self.reduction.chunk(self.encoder.chunk(part)) for part in self.encoder.parts(rows)]
 
     @property
     def offset_nodes(self) -> list[Node]:
@@ -240,12 +243,12 @@ class Design:
 
     def parts(self, rows: Rows) -> list[Rows]:
         """Cache-sized runs of the rows."""
-        return self._encoder.parts(rows)
+        return self.encoder.parts(rows)
 
     def encode(self, rows: Rows) -> NewRows:
         block = self.layout.block(rows)
         estimable = self.reduction.estimable(block) if self.reduction.aliased.size else None
-        return NewRows(rows, self.reduction.block(block), self._encoder.offset(rows, zero_exposure=True), estimable)
+        return NewRows(rows, self.reduction.block(block), self.encoder.offset(rows, zero_exposure=True), estimable)
 
 
 def _counts(chunk: Chunk) -> tuple[int, float, float]:

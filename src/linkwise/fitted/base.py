@@ -148,6 +148,10 @@ class FittedModel(ABC):
             return "wald"
         return "profile"
 
+    def family_at(self, params: Floats) -> Family:
+        """The family with its own parameters as `params` has them."""
+        return self.family
+
     def settle(self, estimands: Estimands) -> Settled:
         return Settled(estimands.values(self.params))
 
@@ -231,6 +235,10 @@ class FittedModel(ABC):
         return LinearEstimands(
             new.x, new.offset, IDENTITY if scale == "link" else Scale.of_mean(self.family), new.estimable
         )
+
+    def observation_predictor(self, rows: Rows, **options: Any) -> Estimands:
+        """The linear predictor of a new observation, with none of `extra_spread` in its variance."""
+        return self.predictor(rows, "link", **options)
 
     def extra_spread(self, rows: Rows, **options: Any) -> Numbers:
         """The variance that a new observation's linear predictor has beyond that of `predictor(rows, "link")`."""

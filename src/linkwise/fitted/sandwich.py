@@ -52,14 +52,20 @@ def _meat(family: Family, params: Floats, bread: Floats, kind: str, chunk: Chunk
     squares = score * score / copies
     if kind in ("HC2", "HC3"):
         assert weight is not None
-        slack = 1 - weight * chunk.x.row_quadratic(bread) / copies
-        if (slack < 1e-10).any():
-            raise MethodError(
-                f'vcov="{kind}" divides by one minus each row\'s leverage, and a row here has a leverage of one, '
-                'as when it is alone in its level. Use vcov="HC1", or merge rare levels.'
-            )
-        squares /= slack if kind == "HC2" else slack * slack
+        squares /= leverage_divisor(chunk, weight, bread, kind)
     return chunk.x.gram(squares)
+
+
+def leverage_divisor(chunk: Chunk, weight: Floats, bread: Floats, kind: str) -> Floats:
+    """What HC2 or HC3 divides a row's squared score by."""
+    copies = 1.0 if chunk.response.frequency is None else chunk.response.frequency
+    slack = 1 - weight * chunk.x.row_quadratic(bread) / copies
+    if (slack < 1e-10).any():
+        raise MethodError(
+            f'vcov="{kind}" divides by one minus each row\'s leverage, and a row here has a leverage of one, '
+            'as when it is alone in its level. Use vcov="HC1", or merge rare levels.'
+        )
+    return slack if kind == "HC2" else slack * slack
 
 
 def _cluster_scores(family: Family, params: Floats, chunk: Chunk) -> tuple[Ints, Floats]:

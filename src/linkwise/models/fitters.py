@@ -26,7 +26,7 @@ def read_arguments(fitter: Fitter, formula: str, data: Any, family: Any, link: A
     source = as_source(data)
     read = Roles.read(source, **roles)
     taken = {name.name for node in (*read.numeric, read.cluster) if node is not None for name in node.names}
-    parsed = read_formula(formula, [name for name in source.names if name not in taken] if taken else source.names)
+    parsed = read_formula(formula, source.names, taken=taken)
     _refuse_other_fitters(fitter, parsed)
     return Arguments(parsed, source, as_family(family, link), read)
 

@@ -12,7 +12,7 @@ from linkwise.design.rows import Rows
 from linkwise.errors import MethodError, OptionError, choose
 from linkwise.fitted.base import FittedModel
 from linkwise.inference.intervals import METHODS, Request, stacked
-from linkwise.inference.reference import checked_level, critical_value
+from linkwise.inference.reference import checked_level, critical_value, p_values
 from linkwise.models.core import FitCore, as_list
 from linkwise.present import labels, numbers
 from linkwise.present.results import INTERVALS, intervals_caption, ratio_name
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 CURVE_POINTS = 161
 _REFITTED_POINTS = 41
-_MOST_PROFILED = 200
+MOST_PROFILED = 200
 
 
 class Plotting(FitCore):
@@ -110,11 +110,19 @@ class Plotting(FitCore):
 
         fit, level = self._whole, checked_level(level)
         curve = fit._profile(expression, 1 - (1 - level) / 15)
-        found, wald = (fit._estimate(expression, level, method) for method in ("profile", "wald"))
+        found = fit._estimate(expression, level, "profile")
+        df = self._model.profiled(fit._estimand(expression))[0].df
         traces = [profiles.Trace("Profile likelihood", curve["value"], curve["statistic"], _ends(found))]
         if np.isfinite(curve["wald_statistic"]).any():
-            traces.append(profiles.Trace("Wald approximation", curve["value"], curve["wald_statistic"], _ends(wald)))
-        cutoff = float(critical_value(level, self._model.profiled(fit._estimand(expression))[0].df)) ** 2
+            # The Wald limits at rising levels trace the whole parabola, which may reach past the profile.
+            roots = np.linspace(0.02, 1.5, 30) * critical_value(level, df)
+            levels = np.minimum(1 - p_values(roots, df), 1 - 1e-15)
+            lows, highs = np.transpose([_ends(fit._estimate(expression, one, "wald")) for one in levels.tolist()])
+            limits = _ends(fit._estimate(expression, level, "wald"))
+            traces.append(
+                profiles.Trace("Wald approximation", np.r_[lows[::-1], highs], np.r_[roots[::-1], roots] ** 2, limits)
+            )
+        cutoff = float(critical_value(level, df)) ** 2
         profiles.draw_profile(ax := canvas.axes(ax), found["term"][0], traces, cutoff, numbers.percent(level))
         return ax
 
@@ -248,7 +256,7 @@ def whole_table_method(model: FittedModel, method: str | None) -> str:
     """For showing many coefficients at once. Each profile limit is a search of refits, too slow for hundreds."""
     if method is not None:
         return choose("method", method, METHODS)
-    return model.default_method if len(model.tabled) <= _MOST_PROFILED else "wald"
+    return model.default_method if len(model.tabled) <= MOST_PROFILED else "wald"
 
 
 def _ends(table: Table) -> tuple[float, float]:

@@ -17,13 +17,13 @@ from linkwise.inference.reference import checked_level
 from linkwise.inference.slices import Slice, is_binary, natural_split
 from linkwise.inference.terms import terms_table
 from linkwise.models.fit import Fit
-from linkwise.models.plotting import CURVE_POINTS, whole_table_method
+from linkwise.models.plotting import CURVE_POINTS, MOST_PROFILED, whole_table_method
 from linkwise.present import labels
-from linkwise.present.document import Block, Lines, Note
+from linkwise.present.document import Block, Lines, Note, grid
 from linkwise.present.methods import methods_paragraph
 from linkwise.present.plots import effects, intervals, scenes
 from linkwise.present.report import Picture, Section, Verdict, drawn, page
-from linkwise.present.results import intervals_caption, ratio_name, tests_grid
+from linkwise.present.results import intervals_caption, limit_headings, ratio_name, tests_grid
 from linkwise.present.summary import forest_rows, heading
 from linkwise.progress import track
 
@@ -53,6 +53,7 @@ class Reporter:
         found = self.fit._confint(None, self.level, self.method, seed=self.seed)
         caption, ratio = intervals_caption(self.level, self.method), ratio_name(self.model)
         blocks = self.summary.tables(found, self.level, caption)
+        blocks += self._auxiliary()
         rows, rest = forest_rows(self.model)
         if ratio is not None:
             found = {"term": found["term"]} | {
@@ -67,6 +68,17 @@ class Reporter:
             "Coefficients", blocks, [drawn("The coefficients and their intervals", forest)] if len(rows) > 1 else []
         )
 
+    def _auxiliary(self) -> list[Block]:
+        if not (names := list(self.model.auxiliary)):
+            return []
+        method = self.model.auxiliary_method if len(self.model.tabled) <= MOST_PROFILED else "wald"
+        try:
+            table = self.fit._confint(names, self.level, method)
+        except _REFUSALS as refusal:
+            return [Lines([f"There are no intervals for {listing(names)}. {refusal}"])]
+        caption = f"Other parameters, with {intervals_caption(self.level, method)}"
+        return [grid(caption, table, limit_headings(self.level), hidden=["std_error"])]
+
     def _terms(self) -> Iterator[Section]:
         test = chosen_test(self.model, "wald" if self.method in ("wald", "delta") else None)
         try:
@@ -76,18 +88,18 @@ class Reporter:
             return
         if table["term"]:
             self.test = test
-            words = Lines(["Each term is tested after all the others that do not contain it."])
-            yield Section("Tests by term", [words, tests_grid("Type 2 tests", table, test)])
+            words = "Each term is tested after all the others that do not contain it."
+            yield Section("Tests by term", [tests_grid("Type 2 tests", table, test, [words])])
 
     def _effects(self) -> Iterator[Section]:
-        grid, request = Grid(self.model), Request.of(self.model, self.level, "wald")
+        typical, request = Grid(self.model), Request.of(self.model, self.level, "wald")
 
         def draw(name: str, ax: Axes) -> None:
-            cut = Slice(grid, name, natural_split(grid, name), None, CURVE_POINTS)
+            cut = Slice(typical, name, natural_split(typical, name), None, CURVE_POINTS)
             effects.draw_effect(ax, scenes.Scene(cut, request).effect())
 
-        if grid.predictors:
-            yield _gallery("Effects", {f"The effect of {name}": partial(draw, name) for name in grid.predictors})
+        if typical.predictors:
+            yield _gallery("Effects", {f"The effect of {name}": partial(draw, name) for name in typical.predictors})
 
     def _own(self) -> Iterator[Section]:
         for name, plots in self.fit._own_plots(self.level).items():

@@ -9,6 +9,7 @@ from linkwise.errors import listing
 from linkwise.fitted.base import FittedModel
 from linkwise.formula.tree import Name, Node
 from linkwise.present import numbers
+from linkwise.present.literal import shortened
 
 
 def node_name(node: Node) -> str:
@@ -49,4 +50,10 @@ def settings(model: FittedModel, values: Mapping[str, Column]) -> str:
     """Such as "age = 41.2, sex = F", for columns of one value. Offsets come first, so a long list still has them."""
     offsets = model.design.columns_of(model.design.offset_nodes)
     names = sorted(values, key=lambda name: name not in offsets)
-    return listing((f"{column_name(model, name)} = {value_names(model, name, values[name])[0]}" for name in names), 10)
+    return listing(
+        (
+            f"{shortened(column_name(model, name), 32)} = {shortened(value_names(model, name, values[name])[0], 32)}"
+            for name in names
+        ),
+        10,
+    )

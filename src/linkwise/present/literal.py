@@ -1,4 +1,7 @@
-"""Makes a user's text safe to show."""
+"""Makes a user's text safe and short enough to show."""
+
+import os
+from collections.abc import Sequence
 
 
 def printable(text: str) -> str:
@@ -9,3 +12,22 @@ def printable(text: str) -> str:
         letter if letter.isprintable() or letter in "\u00a0\u200c\u200d" else letter.encode("unicode_escape").decode()
         for letter in text
     )
+
+
+def shortened(text: str, most: int) -> str:
+    """The middle goes, because the names of related levels and terms tend to differ at an end."""
+    text = printable(text)
+    return text if len(text) <= most else f"{text[: most // 2]}\u2026{text[most // 2 + 1 - most :]}"
+
+
+def abridged(names: Sequence[str], most: int) -> list[str]:
+    """Each name shortened, but showing where it differs from any that would then look the same."""
+    short = [shortened(name, most) for name in names]
+    for spelling in set(short):
+        twins = [place for place, name in enumerate(short) if name == spelling]
+        if len(twins) > 1 and len(names[twins[0]]) > most:
+            start = max(len(os.path.commonprefix([names[place] for place in twins])) - most // 4, 0)
+            for place in twins:
+                rest = printable(names[place][start:])
+                short[place] = "\u2026" * bool(start) + (rest if len(rest) < most else f"{rest[: most - 2]}\u2026")
+    return short

@@ -1,6 +1,7 @@
 """A paragraph on the methods, to paste into a paper."""
 
 import math
+import re
 
 import numpy as np
 
@@ -44,9 +45,12 @@ def methods_paragraph(
 def _model(model: FittedModel) -> list[str]:
     design, sample = model.design, model.design.sample
     title = model.title[0].lower() + model.title[1:]
+    family = re.sub(
+        "poisson|gaussian|tweedie", lambda name: name[0].capitalize(), family_name(model).replace("quasi", "quasi-")
+    )
     formulas = [" ".join(part.formula.text.split()) for _, part in model.designs]
     sentences = [
-        f"We fitted {'an' if title[0] in 'aeiou' else 'a'} {title} ({family_name(model)} family, "
+        f"We fitted {'an' if title[0] in 'aeiou' else 'a'} {title} ({family} family, "
         f"{model.family.link.name.replace('_', ' ')} link) to {numbers.counted(design.n_observations, 'observation')}, "
         f"with the formula {formulas[0]}{''.join(f', and {text} for the zeros' for text in formulas[1:])}."
     ]

@@ -13,7 +13,7 @@ from linkwise.present.files import picture
 from linkwise.present.page import render
 from linkwise.present.plots import canvas
 
-_SIZE = (4.7, 3.7)
+_SIZE = (4.4, 3.6)
 """Small, so that the labels can still be read when a picture is as wide as a phone."""
 
 

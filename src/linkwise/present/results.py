@@ -1,5 +1,7 @@
 """The words and layout of result tables, for the command line and the report."""
 
+from collections.abc import Sequence
+
 from linkwise.data.tables import Table
 from linkwise.fitted.base import FittedModel
 from linkwise.present import numbers
@@ -34,8 +36,12 @@ def ratio_name(model: FittedModel) -> str | None:
     return "Risk ratio" if family.has_trials else "Rate ratio" if is_count else "Ratio of means"
 
 
-def tests_grid(caption: str, table: Table, method: str) -> Grid:
+def tests_grid(caption: str, table: Table, method: str, footnotes: Sequence[str] = ()) -> Grid:
     is_f = "df_resid" in table
     return grid(
-        f"{caption} ({TESTS[method]})", table, {"statistic": "F" if is_f else "Chisq"}, hidden=["signed_root"]
+        f"{caption} ({TESTS[method]})",
+        table,
+        {"statistic": "F" if is_f else "Chisq"},
+        footnotes,
+        hidden=["signed_root"],
     ).starred(table)

@@ -19,7 +19,8 @@ from linkwise.present.page import as_html
 from linkwise.present.results import limit_headings
 from linkwise.present.text import as_text
 
-_MOST_IN_TERM = 20
+_MOST_IN_TERM = 50
+_MOST_AT_A_GLANCE = 20
 _KEPT_OF_WIDE_TERM = 10
 _QUARTILES = ("Min", "1Q", "Median", "3Q", "Max")
 
@@ -68,7 +69,7 @@ class Summary:
         if np.all((df == self.model.df_resid) | ~np.isfinite(df)):
             table.pop("df", None)
         if intervals is not None:
-            leading = {name: table[name] for name in ("term", "estimate", "std_error")}
+            leading = {name: table[name] for name in ("term", "estimate")}
             table = leading | {name: intervals[name] for name in ("conf_low", "conf_high")} | table
         headings = {"statistic": f"{letter} value", "p_value": f"Pr(>|{letter}|)", **limit_headings(level)}
         footnotes = [numbers.STARS_KEY]
@@ -128,8 +129,8 @@ def fit_notes(model: FittedModel) -> list[str]:
 
 def glance(model: FittedModel, estimates: Table) -> str:
     """What a fit prints as: less than its summary, and at no cost."""
-    few = {name: values[:_MOST_IN_TERM] for name, values in estimates.items()}
-    rest = len(estimates["term"]) - _MOST_IN_TERM
+    few = {name: values[:_MOST_AT_A_GLANCE] for name, values in estimates.items()}
+    rest = len(estimates["term"]) - _MOST_AT_A_GLANCE
     shown = grid("", few, footnotes=[f"summary() has {rest:,} more."] if rest > 0 else [])
     return as_text(
         [
@@ -161,18 +162,18 @@ def family_name(model: FittedModel) -> str:
     return model.family.name.replace("_", " ")
 
 
-def crowded_rows(model: FittedModel) -> frozenset[int]:
+def crowded_rows(model: FittedModel, most: int = _MOST_IN_TERM) -> frozenset[int]:
     """The rows of the coefficient table past the first few of a term with very many, such as a large factor."""
     terms = [(prefix, term) for prefix, design in model.designs for term in design.layout.terms.tolist()]
     rows: dict[tuple[str, int], list[int]] = {}
     for row, coefficient in enumerate(model.tabled.tolist()):
         rows.setdefault(terms[coefficient], []).append(row)
-    return frozenset(row for term in rows.values() if len(term) > _MOST_IN_TERM for row in term[_KEPT_OF_WIDE_TERM:])
+    return frozenset(row for term in rows.values() if len(term) > most for row in term[_KEPT_OF_WIDE_TERM:])
 
 
 def forest_rows(model: FittedModel) -> tuple[list[int], int]:
     """The rows of the coefficient table that a forest plot shows by default, and how many it has no room for."""
-    crowded = crowded_rows(model)
+    crowded = crowded_rows(model, _KEPT_OF_WIDE_TERM) if len(model.tabled) > _MOST_IN_TERM else frozenset()
     rows = [row for row in range(len(model.tabled)) if row not in crowded]
     return [row for row in rows if not model.names[model.tabled[row]].endswith("(Intercept)")] or rows, len(crowded)
 

@@ -13,7 +13,7 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import MaxNLocator
 
 from linkwise.errors import OptionError
-from linkwise.present.literal import printable
+from linkwise.present.literal import abridged, shortened
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#8C8C8C")
 """Okabe and Ito's colour-blind-safe palette, with grey for its yellow, which is too faint for a line."""
@@ -63,12 +63,6 @@ def set_height(ax: Axes, inches: float) -> None:
 
 def inches(ax: Axes) -> tuple[float, float]:
     return ax.bbox.width / ax.figure.dpi, ax.bbox.height / ax.figure.dpi
-
-
-def shortened(text: str, most: int) -> str:
-    """The middle goes, because the names of related levels and terms tend to differ at an end."""
-    text = printable(text)
-    return text if len(text) <= most else f"{text[: most // 2]}\u2026{text[most // 2 + 1 - most :]}"
 
 
 def wrapped(text: str, width: float, most_lines: int = 3) -> str:
@@ -127,8 +121,8 @@ def legend(ax: Axes, entries: Sequence[tuple[Artist, str]], title: str = "") -> 
         edgecolor="none",
         **placing,
     )
-    for shown, (_, text) in zip(box.get_texts(), entries, strict=True):
-        shown.set(text=wrapped(text, 20 if is_long else 28, most_lines=2), **_LITERAL)
+    for shown, text in zip(box.get_texts(), abridged([text for _, text in entries], 32), strict=True):
+        shown.set(text=wrapped(text, 21 if is_long else 28), **_LITERAL)
     box.set_title(wrapped(title, 24 if is_long else 28, most_lines=2))
     box.get_title().set(**_LITERAL)
     if is_long:
@@ -146,7 +140,7 @@ def _leave_room(ax: Axes, share: float) -> None:
 def name_rows(ax: Axes, names: Sequence[str]) -> None:
     """Names down the y axis, the first at the top."""
     width, height = inches(ax)
-    short = [shortened(name, max(int(6.5 * width), 16)) for name in names]
+    short = abridged(names, max(int(6.5 * width), 16))
     size = float(np.clip(0.8 * 72 * height / len(names), 5, 10))
     ax.set_yticks(range(len(names)), short, fontsize=size, **_LITERAL)
     ax.set_ylim(len(names) - 0.4, -0.6)
@@ -158,9 +152,9 @@ def name_columns(ax: Axes, names: Sequence[str]) -> None:
     room = inches(ax)[0] * _LETTERS_PER_INCH / len(names) - 1
     style: dict[str, Any] = {}
     if max(map(len, names)) <= room or room >= 12:
-        short = [wrapped(name, room) for name in names]
+        short = [wrapped(name, room) for name in abridged(names, 3 * max(int(room), 12))]
     else:
-        short = [shortened(name, 24) for name in names]
+        short = abridged(names, 24)
         style = {"rotation": 45 if room > 1.5 else 90, "ha": "right", "rotation_mode": "anchor", "va": "center"}
         style["fontsize"] = float(np.clip(4.5 * (room + 1), 5, 9))
     ax.set_xticks(range(len(names)), short, **style, **_LITERAL)

@@ -65,7 +65,11 @@ def draw_rootogram(ax: Axes, table: Table, response: str) -> None:
     canvas.whole_ticks(ax, "x")
     canvas.legend(ax, [(line, "Expected"), (bars, "Observed")])
     canvas.label(ax, response, "Square root of the number of rows")
-    canvas.caption(ax, ["A bar that hangs below zero is a count that occurs more often than the model expects."])
+    width = values[1] - values[0] if len(values) > 1 else 1
+    binned = f"Each bar holds {width:,.0f} counts, from its place upwards." if width > 1 else ""
+    canvas.caption(
+        ax, ["A bar that hangs below zero is a count that occurs more often than the model expects.", binned]
+    )
 
 
 def _bars(ax: Axes, values: Floats, bottoms: Floats, tops: Floats) -> Artist:

@@ -160,10 +160,12 @@ def _bands(ax: Axes, x: Floats, table: Table, colour: str, place: int, is_steppe
 def _bars(ax: Axes, x: Floats, table: Table, colour: str, place: int, is_stepped: bool) -> Line2D:
     weight = float(np.clip(20 / len(x), 0.25, 1))
     shared: dict[str, Any] = {"color": colour, "rasterized": len(x) > 1000, "zorder": 3}
-    for band, width, alpha in (("pred", 9, 2 * _PREDICTION_ALPHA), ("joint", 0.9, 1), ("conf", 2.4, weight)):
+    for band, width, alpha in (("pred", 9, 2 * _PREDICTION_ALPHA), ("joint", 0.9, 1), ("conf", 2, weight)):
         if f"{band}_low" in table:
             ax.vlines(x, table[f"{band}_low"], table[f"{band}_high"], linewidth=width * weight, alpha=alpha, **shared)
-    return ax.plot(x, table["estimate"], canvas.MARKERS[place % 8], markersize=7 * weight, **shared)[0]
+    if len(x) <= canvas.MOST_LABELS:
+        ax.plot(np.tile(x, 2), np.r_[table["conf_low"], table["conf_high"]], "_", markersize=11 * weight, **shared)
+    return ax.plot(x, table["estimate"], canvas.MARKERS[place % 8], markersize=6 * weight, **shared)[0]
 
 
 def _points(ax: Axes, effect: Effect, points: Points, place: int, colour: str) -> None:
@@ -202,5 +204,5 @@ def _band_keys(effect: Effect, colour: str) -> list[tuple[Artist, str]]:
         "pred": Patch(color=colour, alpha=1.3 * _PREDICTION_ALPHA, linewidth=0),
     }
     if effect.predictor.levels:
-        keys["conf"] = Line2D([], [], color=colour, linewidth=2.4)
+        keys["conf"] = Line2D([], [], color=colour, linewidth=2)
     return [(keys[band], words) for band, words in effect.bands.items()]

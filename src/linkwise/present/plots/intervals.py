@@ -75,9 +75,10 @@ def _set_range(ax: Axes, values: Floats, logarithmic: bool) -> tuple[float, floa
         ax.set_xscale("log")
         ratio = np.log10(right) - np.log10(left)
         ticks = LogLocator(subs=(1, 2, 5) if ratio < 2.5 else (1,), numticks=7)
-        ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]) if ratio < 0.9 else ticks)
+        ax.xaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 2.5, 5, 10]) if ratio < 0.9 else ticks)
         ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
         ax.xaxis.set_minor_formatter(NullFormatter())
+        ax.tick_params(axis="x", which="minor", length=0)
     else:
         left, right = canvas.padded(*canvas.span(values), 0.08)
         ax.locator_params(axis="x", nbins=6)

@@ -119,6 +119,8 @@ class Scene:
             self._caption.append(f"A new observation has {numbers.counted(trials, 'trial')}.")
         elif "weight" in found:
             self._caption.append(f"A new observation has a weight of {numbers.number(found['weight'][0])}.")
+        if np.any(np.greater(model.extra_spread(rows, **self.options), 0)):
+            self._caption.append("The prediction band allows for a new group.")
         return {name: found[name] / (trials or 1) for name in ("pred_low", "pred_high")}
 
     def _points(self, seen: Seen | None, place: int) -> Points | None:
@@ -163,7 +165,8 @@ class Scene:
             else []
         )
         if seen.rows.n_rows < design.n_rows:
-            sentences.append(f"{seen.rows.n_rows:,} of the {design.n_rows:,} rows are drawn.")
+            evenly = ", up to half of them of each outcome" if self._is_binary else ""
+            sentences.append(f"{seen.rows.n_rows:,} of the {design.n_rows:,} rows are drawn{evenly}.")
         return sentences
 
 

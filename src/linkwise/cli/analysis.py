@@ -10,7 +10,6 @@ from linkwise.data.tables import Table
 from linkwise.errors import OptionError, choose
 from linkwise.inference.hypotheses import chosen_test
 from linkwise.models.fit import Fit
-from linkwise.models.plotting import whole_table_method
 from linkwise.present.document import Lines, grid
 from linkwise.present.results import intervals_caption, limit_headings, ratio_name, tests_grid
 from linkwise.present.summary import Summary
@@ -87,8 +86,9 @@ class Analysis:
         return results
 
     def _coefficients(self, results: Results, summary: Summary) -> None:
-        method = whole_table_method(summary.model, self._interval)
-        found = plain(self.fit.confint(None, self.level, method, self.exponentiate, **self._drawing))
+        found, method = self.fit._shown_intervals(
+            None, self.level, self._interval, exponentiate=self.exponentiate, **self._drawing
+        )
         results.facts |= {"level": self.level, "method": method, "exponentiated": self.exponentiate}
         table = summary.coefficients | found
         table["likelihood_ratio"] = table.pop("likelihood_ratio")

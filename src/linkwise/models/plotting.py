@@ -1,6 +1,8 @@
 """A fit's plots. Each draws on `ax`, or in a new figure, and returns the Axes. matplotlib loads with the first."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, cast
 
 import numpy as np
@@ -9,8 +11,7 @@ from linkwise.arrays import quiet
 from linkwise.data.frame import as_frame
 from linkwise.data.tables import Table
 from linkwise.design.rows import Rows
-from linkwise.errors import MethodError, OptionError, choose
-from linkwise.fitted.base import FittedModel
+from linkwise.errors import ConvergenceError, MethodError, OptionError, choose
 from linkwise.inference.intervals import METHODS, Request, stacked
 from linkwise.inference.reference import checked_level, critical_value, p_values
 from linkwise.models.core import FitCore, as_list
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 
 CURVE_POINTS = 161
 _REFITTED_POINTS = 41
-MOST_PROFILED = 200
+_MOST_PROFILED = 200
 
 
 class Plotting(FitCore):
@@ -96,8 +97,7 @@ class Plotting(FitCore):
             names = [name for term in as_list(terms) for name in self._whole._names_of(term)]
         if not names:
             raise OptionError("There are no coefficients to draw.")
-        method = whole_table_method(model, method)
-        table = self._whole._confint(names, level, method, exponentiate)
+        table, method = self._shown_intervals(names, level, method, exponentiate=exponentiate)
         intervals.draw_forest(
             ax := canvas.axes(ax), table, ratio_name(model), exponentiate, intervals_caption(level, method), rest
         )
@@ -236,6 +236,23 @@ class Plotting(FitCore):
         counts.draw_rootogram(ax := canvas.axes(ax), table, labels.outcome_name(self._model))
         return ax
 
+    def _shown_intervals(
+        self, names: Sequence[str] | None, level: float, method: str | None, **options: Any
+    ) -> tuple[Table, str]:
+        """Intervals for a display that names their method, and that method.
+
+        The default is that of `confint`, but Wald's where profiles fail, or would need refits of hundreds of coefficients.
+        """
+        model, find = self._model, partial(self._whole._confint, names, level, **options)
+        if method is not None:
+            return find(method), choose("method", method, METHODS)
+        is_auxiliary = bool(names) and all(name in model.auxiliary for name in names or ())
+        best = model.auxiliary_method if is_auxiliary else model.default_method
+        if best == "profile" and len(model.tabled) <= _MOST_PROFILED:
+            with suppress(ConvergenceError):
+                return find(best), best
+        return find("wald"), "wald"
+
     def _one_row(self, new: Any, options: Mapping[str, Any]) -> Rows:
         frame, rows = self._new(as_frame(new), self._model.adjusted(**options)[1])
         if frame.n_rows != 1 or rows.n_rows != 1:
@@ -250,13 +267,6 @@ class Plotting(FitCore):
         frame, kinds = rows.scope.frame, self._model.design.sample.learnt.kinds
         values = {name: frame.column_as(name, kinds.get(name, "number")) for name in self._model.shown_columns(frame)}
         return f"At {labels.settings(self._model, values)}." if values else ""
-
-
-def whole_table_method(model: FittedModel, method: str | None) -> str:
-    """For showing many coefficients at once. Each profile limit is a search of refits, too slow for hundreds."""
-    if method is not None:
-        return choose("method", method, METHODS)
-    return model.default_method if len(model.tabled) <= MOST_PROFILED else "wald"
 
 
 def _ends(table: Table) -> tuple[float, float]:

@@ -9,7 +9,6 @@ from matplotlib.axes import Axes
 
 from linkwise import __version__
 from linkwise.errors import ConvergenceError, DataError, LimitError, MethodError, listing
-from linkwise.inference.bootstrap import generator
 from linkwise.inference.grids import Grid
 from linkwise.inference.hypotheses import chosen_test
 from linkwise.inference.intervals import Request
@@ -17,7 +16,7 @@ from linkwise.inference.reference import checked_level
 from linkwise.inference.slices import Slice, is_binary, natural_split
 from linkwise.inference.terms import terms_table
 from linkwise.models.fit import Fit
-from linkwise.models.plotting import CURVE_POINTS, MOST_PROFILED, whole_table_method
+from linkwise.models.plotting import CURVE_POINTS
 from linkwise.present import labels
 from linkwise.present.document import Block, Lines, Note, grid
 from linkwise.present.methods import methods_paragraph
@@ -35,10 +34,9 @@ _REFUSALS = (MethodError, ConvergenceError, DataError, LimitError)
 class Reporter:
     def __init__(self, fit: Fit, level: float, method: str | None, seed: int | None) -> None:
         self.fit, self.model, self.level, self.seed = fit, fit._model, checked_level(level), seed
-        self.method = whole_table_method(self.model, method)
         self.test: str | None = None
         self.was_checked = False
-        generator(seed)
+        self.intervals, self.method = fit._shown_intervals(None, level, method, seed=seed)
         self.summary = fit.summary()
 
     def page(self, title: str | None) -> str:
@@ -50,7 +48,7 @@ class Reporter:
         yield Section("Model", [heading(self.model), self.summary.facts(), *map(Note, self.summary.notes)])
 
     def _coefficients(self) -> Iterator[Section]:
-        found = self.fit._confint(None, self.level, self.method, seed=self.seed)
+        found = self.intervals
         caption, ratio = intervals_caption(self.level, self.method), ratio_name(self.model)
         blocks = self.summary.tables(found, self.level, caption)
         blocks += self._auxiliary()
@@ -71,9 +69,8 @@ class Reporter:
     def _auxiliary(self) -> list[Block]:
         if not (names := list(self.model.auxiliary)):
             return []
-        method = self.model.auxiliary_method if len(self.model.tabled) <= MOST_PROFILED else "wald"
         try:
-            table = self.fit._confint(names, self.level, method)
+            table, method = self.fit._shown_intervals(names, self.level, None)
         except _REFUSALS as refusal:
             return [Lines([f"There are no intervals for {listing(names)}. {refusal}"])]
         caption = f"Other parameters, with {intervals_caption(self.level, method)}"

@@ -16,14 +16,14 @@ from linkwise.inference.intervals import Request, interval_table
 from linkwise.inference.reference import checked_level, critical_value
 from linkwise.inference.wald import symmetric
 from linkwise.models.core import checked_coefficients
-from linkwise.models.fit import Fit
 from linkwise.models.fitters import read_arguments
+from linkwise.models.showing_groups import ShowingGroups
 
 if TYPE_CHECKING:
     from linkwise.fitted.mixed.model import MixedModel
 
 
-class GlmmFit(Fit):
+class GlmmFit(ShowingGroups):
     """A fitted mixed model. `coef` holds the fixed effects, and `auxiliary` the SDs and correlations."""
 
     _model: "MixedModel"

@@ -35,8 +35,8 @@ def refuse_undetermined(problem: Problem, family: Family, n_observations: float)
             successes, counts = groups.sums(response.y), groups.sums(np.ones_like(response.y))
             if ((successes == 0) | (successes == counts)).all():
                 raise DataError(
-                    f"The response never varies within a level of '{factor.name}', so that factor's variance has no finite "
-                    "estimate. Keep one row for each level, and use lw.glm."
+                    f"The response never varies within a level of '{factor.name}', so that factor's variance has "
+                    "no finite estimate. Keep one row for each level, and use lw.glm."
                 )
 
 
@@ -46,7 +46,7 @@ def refuse_separation(design: Design, recession: Recession | None) -> None:
         signs = recession.signs(design.coordinates.to_reported)
         named = [name for name, sign in zip(design.names, signs, strict=True) if sign != 0]
         raise DataError(
-            f"Separation: the predictors fit some rows perfectly (such as a level whose responses are all zero), so there "
-            f"is no finite estimate for {listing(named)}. Merge or remove the levels or terms concerned, or make that "
-            "factor a random effect. lw.glm shows which way each estimate runs."
+            "Separation: the predictors fit some rows perfectly (such as a level whose responses are all zero), so "
+            f"there is no finite estimate for {listing(named)}. Merge or remove the levels or terms concerned, or "
+            "make that factor a random effect. lw.glm shows which way each estimate runs."
         )

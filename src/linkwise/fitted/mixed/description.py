@@ -25,7 +25,7 @@ def component_table(terms: Sequence[RandomTerm], values: Mapping[str, float]) ->
     if "sd(residual)" in values:
         rows.append(("Residual", "", values["sd(residual)"], ""))
     groups, names, deviations, shown = map(list, zip(*rows, strict=True))
-    table = {"group": groups, "term": names, "variance": np.square(deviations), "std_dev": np.array(deviations)}
+    table = {"group": groups, "effect": names, "variance": np.square(deviations), "std_dev": np.array(deviations)}
     return table | {"correlation": shown} if any(shown) else table
 
 
@@ -42,17 +42,18 @@ def boundary_notes(terms: Sequence[RandomTerm], values: Mapping[str, float], sin
     notes = []
     if zero := [name for name, value in values.items() if name.startswith("sd(") and value == 0]:
         notes.append(
-            f"The fit is on the boundary: {listing(zero)} is estimated as zero, because the groups differ no more than "
-            "chance would make them. That is a valid estimate and not proof of no variation: confint() gives its upper limit."
+            f"The fit is on the boundary: {listing(zero)} is estimated as zero, because the groups differ no more "
+            "than chance would make them. That is a valid estimate and not proof of no variation: confint() gives "
+            "its upper limit."
         )
     for term in (
         term for term, is_singular in zip(terms, singular, strict=True) if is_singular and term.bar.correlated
     ):
         if sum(values[f"sd({name} | {term.bar.name})"] > 0 for name in term.names) > 1:
             notes.append(
-                f"The fit is on the boundary: the effects of ({term.bar.source.label}) are perfectly correlated, as the data "
-                "show fewer kinds of variation than the term allows. That is a valid estimate, but a simpler term may fit "
-                "as well: see confint(), or compare the two with lw.anova."
+                f"The fit is on the boundary: the effects of ({term.bar.source.label}) are perfectly correlated, as "
+                "the data show fewer kinds of variation than the term allows. That is a valid estimate, but a simpler "
+                "term may fit as well: see confint(), or compare the two with lw.anova."
             )
     if values.get("theta") == math.inf:
         notes.append(

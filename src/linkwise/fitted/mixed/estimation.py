@@ -39,7 +39,7 @@ def fit_afresh(design: Design, problem: Problem, method: Method, coefficients: F
         parameters, params, mode = starting_point(problem, design.family, coefficients)
     except ArithmeticError:
         raise ConvergenceError(
-            f"No random effects keep every mean inside its range under the {design.family.link} link. Choose another link."
+            f"Under the {design.family.link} link the random effects push a mean out of its range. Choose another link."
         ) from None
     surface = MixedSurface(problem, parameters, method.points or 1, method.reml, mode)
     return maximise_mixed(surface, params, choose_points=method.points is None)

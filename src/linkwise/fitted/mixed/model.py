@@ -26,6 +26,7 @@ from linkwise.fitted.mixed.satterthwaite import Satterthwaite
 from linkwise.fitting.mixed.optimum import MixedOptimum
 from linkwise.fitting.mixed.problem import Problem
 from linkwise.fitting.mixed.surface import MixedSurface
+from linkwise.formula.tree import Node
 from linkwise.linalg.block import Block
 
 
@@ -123,12 +124,7 @@ class MixedModel(FittedModel):
         return Satterthwaite(self.surface, self.optimum, self.design.n_observations)
 
     def reference_df(self, estimands: Estimands) -> Numbers:
-        is_variance = isinstance(estimands, Component) or (
-            estimands.size == 1
-            and not estimands.not_profilable
-            and not estimands.at(self.params)[1][:, : self.design.rank].any()
-        )
-        return self._satterthwaite.df(estimands) if self._conditional.is_normal and not is_variance else math.inf
+        return self._satterthwaite.df(estimands) if self._conditional.is_normal else math.inf
 
     def joint_df(self, jacobian: Floats) -> float:
         return self._satterthwaite.joint_df(jacobian) if self._conditional.is_normal else math.inf
@@ -195,11 +191,11 @@ class MixedModel(FittedModel):
     def new_rows(
         self, frame: Frame, given: Mapping[str, Column] | None = None, group: str | None = None, **options: Any
     ) -> Rows:
-        needed = Question.of(self.design, self.terms, frame, group).needed()
-        return self.design.new_rows(frame, [*self.predictors, *self.design.offset_nodes, *needed], given)
+        groups = Question.of(self.design, self.terms, frame, group).groups
+        return self.design.new_rows(frame, [*self.predictors, *self.design.offset_nodes, *groups], given)
 
     @property
-    def predictors(self) -> list[Any]:
+    def predictors(self) -> list[Node]:
         slopes = [node for term in self.terms for node in term.bar.effects.variables]
         return list({node.label: node for node in (*super().predictors, *slopes)}.values())
 

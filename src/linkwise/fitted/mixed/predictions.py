@@ -108,6 +108,7 @@ class GroupEstimands(Estimands):
     """
 
     not_profilable = "A prediction for a known or a new group holds a random effect, which is not a parameter."
+    has_own_variance = True
 
     def __init__(self, modes: Modes, linear: Estimands, members: Members, partitions: Callable[[], list[Ints]]) -> None:
         super().__init__(linear.size, linear.scale, linear.estimable)

@@ -40,15 +40,11 @@ class Question:
             )
         return Question(terms, kind, named, group is None)
 
-    def needed(self) -> list[Node]:
-        """The variables of the random terms that the answer's mean and interval depend on."""
-        nodes: list[Node] = []
-        for term, named in zip(self.terms, self.named, strict=True):
-            if self.kind == "known" and named:
-                nodes += [*term.bar.effects.variables, *term.bar.groups]
-            elif self.kind in ("new", "average"):
-                nodes += term.bar.effects.variables
-        return nodes
+    @property
+    def groups(self) -> list[Node]:
+        """The grouping variables that the answer depends on."""
+        known = [term for term, named in zip(self.terms, self.named, strict=True) if named and self.kind == "known"]
+        return [node for term in known for node in term.bar.groups]
 
 
 @dataclass(frozen=True, eq=False)

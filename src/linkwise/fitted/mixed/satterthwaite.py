@@ -18,6 +18,8 @@ class Satterthwaite:
     def __init__(self, surface: MixedSurface, optimum: MixedOptimum, most: float) -> None:
         self._params, self._covariance, self._most = optimum.params, optimum.covariance, most
         first = optimum.parameters.n_fixed
+        self._fixed_covariance = np.zeros_like(self._covariance)
+        self._fixed_covariance[:first, :first] = self._covariance[:first, :first]
         spread = optimum.covariance[first:, first:]
         sizes = np.sqrt(spread.diagonal())
         values, vectors = np.linalg.eigh(spread / np.outer(sizes + (sizes == 0), sizes + (sizes == 0)))
@@ -34,6 +36,9 @@ class Satterthwaite:
         return params, covariance
 
     def df(self, estimands: Estimands) -> Floats:
+        """Infinite for a function of the variances alone, which is no t statistic."""
+        if not estimands.not_profilable and not estimands.variances(self._params, self._fixed_covariance).any():
+            return np.full(estimands.size, np.inf)
         variances = estimands.variances(self._params, self._covariance)
         doubt = sum(
             ((estimands.variances(*up) - estimands.variances(*down)) / (2 * _STEP * variances)) ** 2

@@ -3,6 +3,7 @@
 That model's variance is V = W^-1 + Z G Z'.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
@@ -15,8 +16,7 @@ from linkwise.fitting.mixed.modes import Mode
 from linkwise.fitting.mixed.problem import Problem
 from linkwise.linalg.cholesky import cholesky, damped_cholesky
 
-STEP = 1e-6
-"""For forward differences, in standard errors."""
+_CANCELLED = 1e-5
 
 
 class WorkingModel:
@@ -30,12 +30,24 @@ class WorkingModel:
         against = structure.against(x, self.mode.terms.weight)
         scaled = structure.transformed(elimination.roots, against, transposed=True)
         modes = elimination.solve(scaled)
-        information = x.gram(self.mode.terms.weight).matrix() - scaled @ modes.T
+        gram = x.gram(self.mode.terms.weight).matrix()
+        information = gram - scaled @ modes.T
+        if (information.diagonal() < _CANCELLED * gram.diagonal()).any():
+            # The effects all but absorb a column. A sum of squares keeps the digits that the difference lost.
+            fitted = [structure.times(effects, 0.0) for effects in structure.transformed(elimination.roots, modes)]
+            left = x.expanded().T - fitted
+            information = (left * self.mode.terms.weight) @ left.T + modes @ modes.T
         return against, modes, (information + information.T) / 2
 
     @property
     def fixed_information(self) -> Floats:
         return self._fixed[2]
+
+    @property
+    def step(self) -> float:
+        """For forward differences, in standard errors: the root of the score's rounding error, or more."""
+        mode = self.mode
+        return max(1e-6, math.sqrt(2e-16 * float(np.abs(mode.eta).max()) * math.sqrt(np.abs(mode.terms.weight).max())))
 
     def restriction(self) -> tuple[float, list[Floats]]:
         """log(det(X'V^-1 X)) / 2, and its derivative in each factor's root (Patterson & Thompson 1971)."""
@@ -44,6 +56,9 @@ class WorkingModel:
         if (factor := cholesky(information)) is None:
             raise NotPositive
         left = against - structure.multiply(elimination.products, structure.transformed(elimination.roots, modes))
+        # root' left should equal the modes. One refinement removes the rounding that a large variance magnifies.
+        missed = elimination.solve(modes - structure.transformed(elimination.roots, left, transposed=True))
+        left += structure.multiply(elimination.products, structure.transformed(elimination.roots, missed))
         pairs = zip(structure.split(left), structure.split(factor.inverse() @ modes), strict=True)
         return 0.5 * factor.log_determinant(), [-np.einsum("pal,pbl->ab", *pair) for pair in pairs]
 
@@ -104,7 +119,12 @@ def upper_root(matrix: Floats) -> Floats:
 
 
 def differenced_hessian(
-    score_at: Callable[[Floats], Floats], params: Floats, guess: Floats, n_exact: int, bounds: tuple[Floats, Floats]
+    score_at: Callable[[Floats], Floats],
+    params: Floats,
+    guess: Floats,
+    n_exact: int,
+    step: float,
+    bounds: tuple[Floats, Floats],
 ) -> Floats:
     """The Hessian by forward differences of the score, along directions in which `guess` is the identity.
 
@@ -112,10 +132,10 @@ def differenced_hessian(
     """
     root = upper_root(guess)
     directions = linalg.solve_triangular(root, np.eye(len(root)), check_finite=False).T[n_exact:]
-    room = STEP * np.abs(directions).max(axis=0)
+    room = step * np.abs(directions).max(axis=0)
     base = np.clip(params, bounds[0] + room, bounds[1] - room)
     centre = score_at(base)
-    changes = np.array([centre - score_at(base + STEP * direction) for direction in directions]) / STEP
+    changes = np.array([centre - score_at(base + step * direction) for direction in directions]) / step
     whitened = np.eye(len(root))
     whitened[n_exact:, n_exact:] = changes @ directions.T
     return np.asarray(root.T @ (whitened + whitened.T) @ root / 2)

@@ -17,6 +17,10 @@ LADDER = (5, 7, 11, 15, 21, 31, 45, 65, 95, 141, 211, 301)
 _TOLERANCE = 1e-13
 _FLAT = 1e-5
 _FEW_ROWS = 2000
+_RUNAWAY = (
+    "The groups and the predictors all but determine the response, so the random effects' variance is too large to "
+    "estimate and may be infinite. Use fewer terms, or summarise each group in one row and use lw.glm."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +53,7 @@ def maximise_mixed(surface: MixedSurface, start: Floats, *, choose_points: bool 
         path = path + solution.path
     else:
         raise _failure(surface)
+    _refuse_runaway(surface.parameters, params)
     found = surface.at(params)
     parameters, walled = surface.parameters.walled(params, walled=True)
     slopes = np.ones(len(params))
@@ -94,16 +99,13 @@ def _with_enough_points(laplace: MixedSurface, start: Floats) -> tuple[MixedSurf
     if laplace.parameters.family.walls:
         # The integrand is cut off where the mean leaves its range, so no rule settles.
         return laplace, _minimum(laplace, rough.params)
-    raise ConvergenceError(
-        "The random effect's variance is so large that quadrature does not settle, and it may have no finite "
-        "estimate: the groups all but determine the response. Summarise each group in one row and use lw.glm."
-    )
+    raise ConvergenceError(_RUNAWAY)
 
 
 def enough_points(
     surface: MixedSurface, params: Floats, information: Floats, tolerance: float = 1e-4
 ) -> MixedSurface | None:
-    """The first rule, from this one on, whose log-likelihood and estimates (in standard errors) the next agrees with."""
+    """The first rule from this one on whose log-likelihood and estimates (in standard errors) the next confirms."""
     point, factor, gap = surface.evaluate(params, None), damped_cholesky(information), math.inf
     for points in (points for points in LADDER if points > surface.points):
         finer = surface.with_points(points)
@@ -116,6 +118,14 @@ def enough_points(
             return surface
         surface, point = finer, better
     return surface if gap < 1e-2 else None
+
+
+def _refuse_runaway(parameters: Parameters, params: Floats) -> None:
+    """Where the likelihood of a binary response rises for ever, Laplace's approximation still has a maximum."""
+    if parameters.family.has_trials:
+        low, high = parameters.family.link([0.001, 0.999])
+        if math.sqrt(sum(np.square(root).sum() for root in parameters.exact_roots(params))) > 1.5 * abs(high - low):
+            raise ConvergenceError(_RUNAWAY)
 
 
 def _snapped(parameters: Parameters, params: Floats, hessian: Floats) -> Floats:
@@ -163,7 +173,7 @@ def _refuse_unidentified(surface: MixedSurface, params: Floats, way: Floats) -> 
             named.append(f"({term.bar.source.label})")
     if named:
         raise DataError(
-            f"These data cannot determine the variances of {listing(dict.fromkeys(named))}: other values fit exactly as "
-            "well. That happens when a grouping factor is also a fixed effect or repeats another, when a slope's "
+            f"These data cannot determine the variances of {listing(dict.fromkeys(named))}: other values fit "
+            "as well. That happens when a grouping factor is also a fixed effect or repeats another, when a slope's "
             "variable does not vary within groups, or when groups have too few rows. Remove or simplify that term."
         )

@@ -4,6 +4,7 @@ quadrature (Liu & Pierce 1994) where each group has one effect.
 
 import math
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -58,7 +59,7 @@ class Quadrature:
         starts = np.append(groups.starts, len(groups.codes))
         cuts = [*np.unique(groups.codes[:: max(_STRIP_CELLS // points, 1)]).tolist(), groups.size]
         self._strips = []
-        for first, last in zip(cuts, cuts[1:], strict=False):
+        for first, last in pairwise(cuts):
             rows = slice(starts[first], starts[last])
             factor = Factor(
                 Grouping(groups.codes[rows] - first, last - first), None if columns is None else columns[:, rows]

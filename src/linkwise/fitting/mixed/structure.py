@@ -101,7 +101,7 @@ class Structure:
         return self._links[f, g, h]
 
     def places(self, f: int, h: int) -> Ints:
-        """Where the blocks of f and a crossed factor h lie in a flattened matrix with a column for each crossed effect."""
+        """Where the blocks of f and a crossed factor h lie in a flat matrix with a column for each crossed effect."""
         if (f, h) not in self._places:
             rows, columns = (
                 max(self.starts[at] - self.starts[self.n_nested], 0)
@@ -134,7 +134,8 @@ class Structure:
         return sum(others, first + shift)
 
     def transposed_times(self, values: Floats) -> Floats:
-        return self.joined([factor.rows.sums(factor.scaled(values)) for factor in self.factors])
+        """Z' @ values, for a vector or for each row of a matrix."""
+        return self.joined([factor.rows.sums(factor.scaled(values)).swapaxes(0, -2) for factor in self.factors])
 
     def against(self, x: Block, weights: Floats) -> Floats:
         """X'WZ."""

@@ -99,6 +99,13 @@ class MixedSurface(Surface):
     def crossed_walls(self, params: Floats) -> Walls | None:
         return crossed_bounds(params, *self.parameters.bounds)
 
+    def restart(self, params: Floats) -> Floats | None:
+        moved = params.copy()
+        for chart, span in zip(self.parameters.charts, self.parameters.spans, strict=True):
+            is_root = np.equal(*chart.entries) & np.isinf(chart.bounds()[0])
+            moved[span] = np.where(is_root & (np.abs(params[span]) < 1e-3), 0.1, params[span])
+        return None if np.array_equal(moved, params) else moved
+
     @quiet
     def evaluate(self, params: Floats, curvature: Curvature | None) -> Point:
         with suppress(ArithmeticError, np.linalg.LinAlgError):
@@ -204,4 +211,4 @@ class MixedSurface(Surface):
             return self._evaluation(params).point.score
 
         n_exact = self.parameters.n_fixed if mode.conditional.is_normal else 0
-        return differenced_hessian(score_at, found.params, guess, n_exact, self.parameters.bounds)
+        return differenced_hessian(score_at, found.params, guess, n_exact, found.working.step, self.parameters.bounds)

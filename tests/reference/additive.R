@@ -25,7 +25,7 @@ case <- function(set, formula, family = "gaussian", link = NULL, method = "REML"
   d$prior <- if (is.null(weights)) 1 else d[[weights]]
   typed <- gsub("by = ordered(Diet)", "by = step", formula, fixed = TRUE)
   if (typed != formula) d$step <- ordered(d$Diet)
-  tight <- gam.control(epsilon = 1e-12, newton = list(conv.tol = 1e-10), mgcv.tol = 1e-12)
+  tight <- gam.control(epsilon = 1e-10, newton = list(conv.tol = 1e-9))
   fit <- gam(as.formula(typed), do.call(families[[family]], as.list(c(link = link))), d, weights = prior,
              method = sub("GCV", "GCV.Cp", method), control = tight, ...)
   rows <- round(seq(1, nrow(d), length.out = 8))
@@ -85,4 +85,4 @@ cases <- list(
   case("cars", "carb ~ s(hp, k = 5) + offset(log(wt))", "poisson")
 )
 jsonlite::write_json(list(data = lapply(data, as.list), cases = cases), "tests/reference/additive.json",
-                     digits = I(10), auto_unbox = TRUE, null = "null")
+                     digits = I(10), auto_unbox = TRUE, null = "null", na = "null")

@@ -23,16 +23,18 @@ class DescribedAdditiveModel(AdditiveModel):
         return {"Smooth terms (approximate tests)": self.smooth_table} if self.structure.terms else {}
 
     def facts(self) -> list[str]:
-        explained = 100 * self.deviance_explained
+        explained, null = 100 * self.deviance_explained, _shown(self.null_deviance)
         lines = [
+            f"{name}: {_shown(one.scale.answer(one.values(self.params))[0])}" for name, one in self.auxiliary.items()
+        ]
+        lines += [
             f"Adjusted R-squared {self.adjusted_r_squared:.3g}; deviance explained {explained:.3g}%",
-            f"Deviance {self.deviance:.5g} on {self.df_resid:.5g} residual df; null deviance {self.null_deviance:.5g}",
-            f"{self.criterion_name} criterion {self.criterion:.5g}; scale {self.dispersion:.5g}; "
-            f"n = {self.design.n_observations:.10g}",
+            f"Deviance {_shown(self.deviance)} on {_shown(self.df_resid)} residual df; null deviance {null}",
+            f"{self.criterion_name} criterion {_shown(self.criterion)}; scale {_shown(self.dispersion)}",
         ]
         if self.family.has_likelihood:
-            aic = 2 * (self.n_parameters - self.log_likelihood)
-            lines.append(f"Log-likelihood {self.log_likelihood:.5g}; AIC {aic:.5g} on {self.n_parameters:.4g} df")
+            aic = _shown(2 * (self.n_parameters - self.log_likelihood))
+            lines.append(f"Log-likelihood {_shown(self.log_likelihood)}; AIC {aic} on {self.n_parameters:.4g} df")
         return lines
 
     def notes(self) -> list[str]:
@@ -54,3 +56,7 @@ class DescribedAdditiveModel(AdditiveModel):
 
     def own_checks(self, rng: np.random.Generator) -> list[Finding]:
         return [*basis_findings(self, rng), *concurvity_findings(self)]
+
+
+def _shown(value: float) -> str:
+    return f"{value:.1f}" if 1e4 <= abs(value) < 1e12 else f"{value:.5g}"

@@ -6,9 +6,6 @@ import numpy as np
 
 from linkwise.arrays import Floats
 
-_STEP = 0.1
-_RAY = np.exp(np.arange(-25.0, 60.0, _STEP) + 3j * math.pi / 8)
-
 
 def chi_square_sum_tail(statistic: float, weights: Floats, counts: Floats | None = None, df: float = math.inf) -> float:
     """P(sum of weights * chi-square(counts) > statistic * chi-square(df) / df), for positive weights.
@@ -29,5 +26,7 @@ def chi_square_sum_tail(statistic: float, weights: Floats, counts: Floats | None
     grid = 0.5 / (1 + np.exp(np.arange(-25.0, 12.0, 0.05)))
     saddle = grid[log_integrand(grid).argmin()]
     width = 1 / math.sqrt(2 * float((weights / (1 - 2 * saddle * weights)) ** 2 @ counts) + saddle**-2)
-    ray = width * _RAY
-    return min(max(float((np.exp(log_integrand(saddle + ray)) @ ray).imag) * _STEP / math.pi, 0.0), 1.0)
+    # The ray leans so that exp(-s x) decays, but with many df so little that it keeps clear of the poles.
+    lean = min(math.pi / 8, 2 / math.sqrt(counts[weights > 0].sum()))
+    ray = width * np.exp(np.arange(-25.0, 60.0, lean / 4) + 1j * (math.pi / 2 - lean))
+    return min(max(float((np.exp(log_integrand(saddle + ray)) @ ray).imag) * lean / 4 / math.pi, 0.0), 1.0)

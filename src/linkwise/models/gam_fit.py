@@ -25,10 +25,10 @@ from linkwise.inference.smooth_checks import basis_table, concurvity_table
 from linkwise.inference.smooth_summary import DescribedAdditiveModel
 from linkwise.inference.terms import terms_table
 from linkwise.models.core import checked_coefficients
-from linkwise.models.fit import Fit
+from linkwise.models.showing_smooths import ShowingSmooths
 
 
-class GamFit(Fit):
+class GamFit(ShowingSmooths):
     """A fitted generalized additive model.
 
     Beyond a GLM's, its predictions take `unconditional=True`, to allow for the uncertainty of the smoothing

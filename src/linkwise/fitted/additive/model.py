@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from scipy import linalg
 
-from linkwise.arrays import Floats
+from linkwise.arrays import Bools, Floats
 from linkwise.design.chunk import Chunk
 from linkwise.design.design import Design
 from linkwise.design.smooths_terms import RandomTerm
@@ -64,9 +64,10 @@ class AdditiveFit(FittedModel):
             return self._criterion_dispersion
         if not self.df_resid > 0:
             return math.nan
-        if self.family.mean_range[0] < 0:
-            return self.deviance / self.df_resid
-        return fletcher_statistic(self.design, self.family, self._eta) / self.df_resid
+        is_normal = self.family.mean_range[0] < 0
+        size = self.deviance if is_normal else fletcher_statistic(self.design, self.family, self._eta)
+        # In an exact fit, rounding must not pass for evidence.
+        return max(size, 2 * self.smoothed.objective.criterion.least_loss) / self.df_resid
 
     @property
     def _criterion_dispersion(self) -> float:
@@ -193,12 +194,19 @@ class AdditiveFit(FittedModel):
         if self.recession is not None:
             limits, irregular = limiting_values(estimands, self.params, self.recession)
             values = np.where(irregular, limits, values)
-        is_of_coefficients = isinstance(estimands, LinearEstimands) and estimands.rows.n_columns <= self.design.rank
-        if self._others is not None and self._others.irregular.any() and not is_of_coefficients:
-            touched = estimands.at(self.params)[1][:, self.design.rank :][:, self._others.irregular].any(axis=1)
-            if touched.any():
-                irregular = touched if irregular is None else irregular | touched
+        if self._others is not None and (touched := self._depends_on(estimands, self._others.irregular)).any():
+            irregular = touched if irregular is None else irregular | touched
         return Settled(values, irregular)
+
+    def _depends_on(self, estimands: Estimands, others: Bools) -> Bools:
+        """Which estimands involve the marked auxiliary parameters. At a zero SD a Jacobian would not show it."""
+        if not others.any() or (
+            isinstance(estimands, LinearEstimands) and estimands.rows.n_columns <= self.design.rank
+        ):
+            return np.zeros(estimands.size, dtype=bool)
+        moved = self.params.copy()
+        moved[self.design.rank :][others] = math.sqrt(2)
+        return np.abs(estimands.values(moved) - estimands.values(self.params)) > 0
 
     # Likelihood methods.
 
@@ -214,7 +222,7 @@ class AdditiveFit(FittedModel):
         return Likelihood(surface, self.params, loss, covariance, self.dispersion, self.wald_df, self.recession is None)
 
     def profiled(self, estimands: Estimands) -> tuple[Likelihood, Estimands]:
-        if self._others is not None and estimands.at(self.params)[1][:, self.design.rank :].any():
+        if self._others is not None and self._depends_on(estimands, np.ones_like(self._others.irregular)).any():
             raise MethodError(f'{_NOT_PROFILABLE} Use method="wald".')
         return super().profiled(estimands)
 
@@ -240,7 +248,7 @@ class AdditiveFit(FittedModel):
             )
 
     def gain_over(self, smaller: FittedModel) -> tuple[float, float, float]:
-        """Approximate (Wood 2017, section 6.12.4). A larger model that shrinks on to the smaller still spends one df."""
+        """Approximate (Wood 2017, section 6.12.4). A model that shrinks on to the smaller still spends one df."""
         statistic, _, df = super().gain_over(smaller)
         spent = smaller._tested_df if isinstance(smaller, AdditiveFit) else smaller.n_parameters
         return statistic, max(self._tested_df - spent, 1.0), df
@@ -254,6 +262,14 @@ class AdditiveFit(FittedModel):
         self._refuse_random_effects([])
         spent = self.design.formula.intercept + self.family.estimates_dispersion + len(self.family.shape)
         return (self.null_deviance - self.deviance) / self.dispersion, max(self._tested_df - spent, 1.0)
+
+    def refit_many(self, responses: Floats) -> tuple[Floats, Bools]:
+        if self.structure.penalties.penalised.any():
+            raise MethodError(
+                "The bootstrap smooths a fit that is already smoothed, so its intervals would carry the bias twice. "
+                'Use method="wald", whose intervals allow for it.'
+            )
+        return super().refit_many(responses)
 
     def refit(self, y: Floats) -> "AdditiveFit":
         design = self.design.with_chunk(self.design.unrepeated("A refit").with_y(y))

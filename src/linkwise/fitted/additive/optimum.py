@@ -34,9 +34,17 @@ def optimum(structure: Structure, design: Design, settings: Settings) -> tuple[S
         recession = separated.recession
     _refuse_separating_smooths(structure, recession)
     held = recession.null @ recession.null.T * design.mass
-    return smooth(
-        ExactObjective(criterion, design.chunks.transformed(recession.finite_part), design.family, held)
-    ), recession
+    finite = design.chunks.transformed(recession.finite_part)
+    if not finite.total(_n_rows):
+        raise DataError(
+            "Separation: the parametric terms fit every row perfectly, and leave none for the smooths. "
+            "Use lw.glm, which gives one-sided limits."
+        )
+    return smooth(ExactObjective(criterion, finite, design.family, held)), recession
+
+
+def _n_rows(chunk: Chunk) -> int:
+    return chunk.x.n_rows
 
 
 def _criterion(structure: Structure, design: Design, settings: Settings) -> Criterion:
@@ -62,9 +70,10 @@ def _rounding(family: Family, chunk: Chunk) -> float:
 
 def _refuse_separating_smooths(structure: Structure, recession: Recession) -> None:
     moves = np.abs(recession.null).max(axis=1) > 1e-7
-    if involved := [placed.term.label for placed in structure.placed if moves[placed.columns].any()]:
+    if any(moves[placed.columns].any() for placed in structure.placed):
+        layout = structure.design.layout
+        terms = [layout.term_labels[place] for place in np.unique(layout.terms[structure.leaders[moves]]) if place >= 0]
         raise DataError(
-            f"Separation: the unpenalised part of {listing(involved)} can fit some rows perfectly, so it has no "
-            "finite estimate. Penalise that part too with select=True, leave out any level whose responses are all "
-            "alike, or use lw.glm, which gives one-sided limits."
+            f"Separation: straight lines in {listing(terms)} fit some rows perfectly, so a smooth has no finite "
+            "estimate. Leave out the term or level that separates them, or use lw.glm, which gives one-sided limits."
         )

@@ -14,7 +14,7 @@ from scipy.linalg import lapack
 
 from linkwise.arrays import Bools, Floats
 
-_LONGEST_STEP = 3.0
+_LONGEST_STEP = 2.0
 _TAIL = 0.02
 """A slope below this that equals the curvature in size marks an exponential tail."""
 _FLAT = 1e-8

@@ -94,31 +94,31 @@ def _previewed(few: ExactObjective) -> tuple[Floats, Floats] | None:
 
 
 def _shaped_start(objective: ExactObjective) -> tuple[Floats, Floats]:
-    """`_start`, and for a family with a shape a rough fit from which to guess that."""
-    params, coefficients = _start(objective)
-    if family_shape := objective.family.shape:
-        params, path = _approach(objective, params, coefficients)
-        coefficients, first = path[-2:][0][0], objective.bounds.n_weights
-        moments = objective.chunks.total(partial(_shape_moments, objective.family, coefficients))
-        params[first : first + len(family_shape)] = objective.family.starting_shape(moments)
-    return np.clip(params, *objective.bounds[1:]), coefficients
+    """`_start`, for a family with a shape at the one that the residuals of a rough fit suggest."""
+    family = objective.family
+    if family.shape:
+        coefficients = _approach(objective, *_start(objective, family))[1][-2:][0][0]
+        moments = objective.chunks.total(partial(_shape_moments, family, coefficients))
+        family = family.with_shape(family.starting_shape(moments))
+    return _start(objective, family)
 
 
 def _shape_moments(family: Family, coefficients: Floats, chunk: Chunk) -> Floats:
     return family.shape_moments(chunk.response, family.link.inverse(chunk.eta(coefficients)))
 
 
-def _start(objective: ExactObjective) -> tuple[Floats, Floats]:
+def _start(objective: ExactObjective, family: Family) -> tuple[Floats, Floats]:
     """Parameters at which each penalty is about as strong as the data, and coefficients to go with them."""
-    criterion, surface, penalties = objective.criterion, objective.plain, objective.criterion.penalties
-    gram = objective.chunks.total(partial(_rough_information, objective.family, surface.mean_response))
+    criterion, penalties = objective.criterion, objective.criterion.penalties
+    gram = objective.chunks.total(partial(_rough_information, family, objective.plain.mean_response))
     diagonal = gram.matrix().diagonal()
     acts = (penalties.free > 0) & (diagonal > 0)
     ratios = np.log(diagonal / np.where(acts, penalties.free, 1.0), where=acts, out=np.zeros(acts.shape))
     log_weights = ratios.sum(axis=1) / np.maximum(acts.sum(axis=1), 1)
-    params = np.concatenate([log_weights, objective.family.shape, [0.0] * criterion.has_dispersion_parameter])
+    params = np.concatenate([log_weights, family.shape, [0.0] * criterion.has_dispersion_parameter])
+    surface = objective.surface_at(params)
     for coefficients in starting_points(surface, objective.penalty_at(params)):
-        if objective.family.canonical or math.isfinite(surface.evaluate(coefficients, None).loss):
+        if family.canonical or math.isfinite(surface.evaluate(coefficients, None).loss):
             return params, coefficients
     raise _impossible(objective)
 

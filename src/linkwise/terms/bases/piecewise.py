@@ -8,6 +8,8 @@ import numpy as np
 from linkwise.arrays import Floats, Ints
 from linkwise.terms.bases.base import Sample, Summary, TabledBasis, row_blocks
 
+_MANY_ROWS = 2048
+_CELLS_PER_BREAK = 32
 _STRIDE = 32
 """Rows between the probes that bound the largest row norm."""
 
@@ -46,13 +48,15 @@ class Piecewise(TabledBasis):
 
     def matrix(self, x: Floats) -> Floats:
         piece, offset = self._locate(x)
-        values = np.empty((len(piece), self.size))
+        # The design keeps columns contiguous, and a block is turned that way cheaply while it is in the cache.
+        values = np.empty((len(piece), self.size), order="F")
         for rows in row_blocks(len(piece), self.size):
-            block, pieces, offsets = values[rows], piece[rows], offset[rows, None]
-            self.table[-1].take(pieces, axis=0, out=block, mode="clip")
+            pieces, offsets = piece[rows], offset[rows, None]
+            block = self.table[-1].take(pieces, axis=0, mode="clip")
             for coefficients in self.table[-2::-1]:
                 block *= offsets
                 block += coefficients.take(pieces, axis=0, mode="clip")
+            values[rows] = block
         return values
 
     def derivative(self, x: Floats, order: int = 1) -> Floats:
@@ -91,8 +95,20 @@ class Piecewise(TabledBasis):
 
     def _locate(self, x: Floats) -> tuple[Ints, Floats]:
         x = self._wrapped(x)
-        piece = self.breaks.searchsorted(x, side="right")
+        piece = self.breaks.searchsorted(x, side="right") if len(x) < _MANY_ROWS else self._look_up(x)
         return piece, (x - self._anchors().take(piece)) / self.unit
+
+    def _look_up(self, x: Floats) -> Ints:
+        """By a table over an even grid of cells. Only a row whose cell holds a break needs a search."""
+        count = _CELLS_PER_BREAK * len(self.breaks)
+        density = count / (self.breaks[-1] - self.breaks[0])
+        own, cells = (np.clip((at - self.breaks[0]) * density, 0, count).astype(np.intp) for at in (self.breaks, x))
+        table = np.repeat(np.arange(len(own), dtype=np.int32), np.diff(own, prepend=-1))
+        table[own] = -1
+        piece = table.take(cells, mode="clip").astype(np.intp)
+        unsure = np.flatnonzero(piece < 0)
+        piece[unsure] = self.breaks.searchsorted(x[unsure], side="right")
+        return piece
 
     def _moments(self, ordered: Floats, counts: Floats | None, terms: int) -> Floats:
         """Sums over each piece of the first powers of the offset, from which any polynomial's sum follows."""

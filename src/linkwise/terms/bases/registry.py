@@ -25,8 +25,12 @@ BASES = {
 
 
 def kind_of(label: str, name: str) -> Kind:
+    if name == "re":
+        raise FormulaError(f'{label} cannot have a random margin. Write it as s(x, group, bs = "re").')
     if name not in BASES:
-        raise FormulaError(f"{label} asks for the basis '{name}', which is not offered. {suggestion(name, BASES)}")
+        raise FormulaError(
+            f"{label} asks for the basis '{name}', which is not offered. {suggestion(name, [*BASES, 're'])}"
+        )
     return BASES[name]
 
 

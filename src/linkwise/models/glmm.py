@@ -1,6 +1,7 @@
 """The fitter of generalized linear mixed models, and what only its fits offer."""
 
 import numbers
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,10 +9,15 @@ import numpy as np
 from linkwise import limits
 from linkwise.arrays import quiet
 from linkwise.data.frame import Frame
+from linkwise.data.sources import Source
 from linkwise.design.design import Design, survey
 from linkwise.design.random import RandomTerm, bar_variables, random_terms, read_bars
+from linkwise.design.roles import Roles
+from linkwise.design.sample import Variables
 from linkwise.errors import MethodError, OptionError
 from linkwise.families import Family, Link
+from linkwise.formula.model import Formula
+from linkwise.inference.averages import Averages
 from linkwise.inference.intervals import Request, interval_table
 from linkwise.inference.reference import checked_level, critical_value
 from linkwise.inference.wald import symmetric
@@ -80,6 +86,10 @@ class GlmmFit(ShowingGroups):
             {"group": groups} | interval_table(model, shares, Request.of(model, level, method, replicates, seed))
         )
 
+    def _averages(self, by: Any, at: Mapping[str, Any] | None, average: str, options: dict[str, Any]) -> Averages:
+        # The data's own rows name their groups, but a mean or a slope is not about those groups.
+        return super()._averages(by, at, average, options | {"group": options.get("group") or "typical"})
+
 
 @quiet
 def glmm(
@@ -119,22 +129,32 @@ def glmm(
     parsed, source, chosen, roles = read_arguments(
         "glmm", formula, data, family, link, weights=weights, frequency=frequency, offset=offset, exposure=exposure
     )
-    if not isinstance(source, Frame):
-        raise MethodError(
-            "lw.glmm needs every row in memory, and cannot fit streamed or distributed data. "
-            "Collect the columns that the model uses into a table first."
-        )
     if not isinstance(reml, bool | np.bool_):
         raise OptionError(f"reml={reml!r} must be True or False.")
     refuse_quasi(chosen)
     bars = read_bars(parsed)
-    design = Design(parsed, survey(parsed, source, roles, bar_variables(bars)), chosen)
+    also = bar_variables(bars)
+    design = Design(parsed, survey(parsed, _in_memory(source, parsed, roles, also), roles, also), chosen)
     terms = random_terms(bars, design)
     is_normal = chosen.name == "gaussian" and chosen.canonical
     method = Method(bool(reml) and is_normal, _points(quadrature, terms, is_normal))
     if start is not None:
         start = design.coordinates.from_reported @ checked_coefficients("start", start, design.names)
     return GlmmFit(MixedModel.fit(design, terms, method, start))
+
+
+def _in_memory(source: Source, formula: Formula, roles: Roles, also: Variables) -> Frame:
+    """A wide file may still be small in the columns that the model reads."""
+    if not isinstance(source, Frame):
+        nodes = [formula.response, *formula.variables, *formula.offsets, *roles.numeric, *also.free, *also.factors]
+        read = {name.name for node in nodes if node is not None for name in node.names}
+        source = source.narrowed([name for name in source.names if name in read])
+    if not isinstance(source, Frame):
+        raise MethodError(
+            "lw.glmm needs every row in memory, and cannot fit streamed or distributed data. "
+            "Collect the columns that the model uses into a table first."
+        )
+    return source
 
 
 def _points(quadrature: object, terms: list[RandomTerm], is_normal: bool) -> int | None:

@@ -3,7 +3,7 @@
     python studies/coverage.py --jobs 2 --cache .coverage-study --write docs/coverage.md
 
 The counting is that of `fit.coverage()`, but the responses and the truth come from SciPy's distributions. Each run has
-its own seed, so the results do not depend on --jobs or on how the work is split. Delete the cache after changing the code.
+its own seed, so results do not depend on how the work is split. Delete the cache after changing the code.
 """
 
 import argparse
@@ -183,7 +183,7 @@ def cell(results: dict[Line, Floats], line: Line, at: int | None = None) -> str:
         return "n/a"
     mark = ""
     if line.method in ("rstar", "bootstrap") and (profile := results.get(line._replace(method="profile"))) is not None:
-        # These are refused under separation, with the advice to use the profile. Leaving those runs out would flatter them.
+        # Under separation these are refused in favour of the profile. Leaving such runs out would bias the result.
         found = np.where(refused[:, None] & ~np.isnan(profile), profile, found)
         mark = "†" * bool(refused.mean() > 0.005)
     summary = summarised(found.mean(axis=2) if at is None else found[:, :, at])

@@ -18,7 +18,7 @@ from linkwise.inference.predictive import tables
 from linkwise.inference.predictive.dispersions import Dispersion
 from linkwise.inference.predictive.distribution import Distribution
 from linkwise.inference.predictive.laws import Sizes
-from linkwise.inference.predictive.outlook import Outlook
+from linkwise.inference.predictive.outlook import Belief, Outlook
 from linkwise.inference.predictive.simulation import responses_to_refit
 from linkwise.inference.wald import estimates
 from linkwise.progress import track
@@ -88,8 +88,12 @@ class Experiment:
             return Truth(draw, parameters, np.zeros(0), lambda low, high: (low, high))
         outlook = self._outlook(model)
         if not outlook.known.all():
-            raise DataError(
-                "coverage() needs new rows whose means the fit determines. Remove those that predict() leaves out."
+            raise DataError("coverage() needs a prediction for each new row. Remove those that have none.")
+        means = Belief(outlook.model, outlook.model.predictor(self.rows, "response", **outlook.options))
+        if means.holds_random_effects:
+            raise MethodError(
+                "coverage() draws new groups in each run, so a group's own mean has no fixed truth. Leave the grouping "
+                "columns and group= out: means are then for a typical group, and observations for a new one."
             )
         forecast, at = outlook.plugin(), np.arange(self.rows.n_rows)
 
@@ -97,10 +101,10 @@ class Experiment:
             below = forecast.cdf(forecast.law.before(low), at)
             return below, np.maximum(1 - below - forecast.holds(low, high), 0)
 
-        return Truth(draw, parameters, _value(model, model.predictor(self.rows, "response", **outlook.options)), misses)
+        return Truth(draw, parameters, _value(model, means.predictor), misses)
 
     def run(self, truth: Truth, lines: Sequence[Line], rng: np.random.Generator) -> list[Floats]:
-        """For each line: whether the truth is below each interval, whether above, and the width. nan if there is none."""
+        """For each line: whether the truth is below each interval, whether above, and the width; nan without one."""
         y, seed = truth.draw(rng), int(rng.integers(2**32))
         results = [np.full((3, len(self.labels(line.target))), np.nan) for line in lines]
         try:
@@ -213,7 +217,7 @@ def summarised(results: Floats) -> Summary:
     """From a row for each run. The width is the median, since some may be infinite."""
     below, above, widths = results[~np.isnan(results[:, 0])].T
     held = 1 - below - above
-    error = np.std(held, ddof=1) / np.sqrt(len(held))
+    error = np.std(held) / np.sqrt(len(held) - 1)
     return Summary(
         held.mean(), error, below.mean(), above.mean(), float(np.quantile(widths, 0.5, method="lower")), len(held)
     )

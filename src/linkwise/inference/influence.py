@@ -1,37 +1,58 @@
 """How much each row of the data sways the fit (Pregibon 1981)."""
 
+from functools import reduce
+from operator import add
+
 import numpy as np
 
 from linkwise.arrays import Floats
 from linkwise.design.chunk import Chunk
+from linkwise.design.rows import Rows
 from linkwise.families.response import weighted
 from linkwise.fitted.base import FittedModel
 from linkwise.inference.predictive.laws import Law
 from linkwise.inference.predictive.observed import joined_response, with_fitted_zeros
 from linkwise.inference.residuals import residuals
+from linkwise.linalg.cholesky import damped_cholesky
 
 _WHAT = "Leverage"
+_PINNING = 1e10
 
 
 def leverage(model: FittedModel) -> Floats:
     """The diagonal of the hat matrix. A row with a frequency gets that of one of its repeats."""
     pairs, rows = list(model.fitted_chunks(_WHAT)), model.design.sample.rows(_WHAT)
-    weights = [working_weights(model, chunk, eta) for chunk, eta in pairs]
-    if model.errors == "model" and model.dispersion > 0:
-        variances = [
-            (model.predictor(part, "link").variances(model.params, model.covariance) + model.extra_spread(part))
-            / model.dispersion
-            for part in model.design.parts(rows)
-        ]
+    chunks, weights = [chunk for chunk, _ in pairs], [working_weights(model, chunk, eta) for chunk, eta in pairs]
+    # A row on the boundary has infinite weight, which the covariance leaves out. A very large one serves.
+    most = _PINNING * np.median(np.concatenate(weights)) if model.family.walls else 0.0
+    if is_pinned := most > 0 and any((weight > most).any() for weight in weights):
+        weights = [np.minimum(weight, most) for weight in weights]
+    if model.errors == "model" and model.dispersion > 0 and not is_pinned:
+        variances = _model_variances(model, rows)
     else:
-        grams = [chunk.x.gram(weight).matrix() for (chunk, _), weight in zip(pairs, weights, strict=True)]
-        inverse = np.linalg.pinv(sum(grams), hermitian=True)
-        variances = [chunk.x.row_quadratic(inverse) for chunk, _ in pairs]
-    share = 1 - with_fitted_zeros(Law(model.family), model, rows).zero
-    hat = np.concatenate(weights) * np.concatenate(variances) * share
-    if (frequency := joined_response([chunk for chunk, _ in pairs]).frequency) is not None:
+        inverse = damped_cholesky(weighted_gram(chunks, weights)).inverse()
+        variances = [chunk.x.row_quadratic(inverse) for chunk in chunks]
+    hat = (
+        np.concatenate(weights)
+        * np.concatenate(variances)
+        * (1 - with_fitted_zeros(Law(model.family), model, rows).zero)
+    )
+    if (frequency := joined_response(chunks).frequency) is not None:
         hat = np.where(frequency > 0, hat / frequency, 0.0)
-    return np.where(hat > 1 - 1e-10, 1.0, hat)
+    return np.where(hat > 1 - 1e-9, 1.0, hat)
+
+
+def _model_variances(model: FittedModel, rows: Rows) -> list[Floats]:
+    """Of each linear predictor, at a dispersion of one and with every parameter but the coefficients held fixed."""
+    rank, covariance = model.design.rank, model.covariance
+    if rank < len(covariance):
+        covariance = np.pad(covariance[:rank, :rank], (0, len(covariance) - rank))
+    parts = (model.observation_predictor(part) for part in model.design.parts(rows))
+    return [part.variances(model.params, covariance) / model.dispersion for part in parts]
+
+
+def weighted_gram(chunks: list[Chunk], weights: list[Floats]) -> Floats:
+    return reduce(add, (chunk.x.gram(weight) for chunk, weight in zip(chunks, weights, strict=True))).matrix()
 
 
 def working_weights(model: FittedModel, chunk: Chunk, eta: Floats) -> Floats:
@@ -41,9 +62,9 @@ def working_weights(model: FittedModel, chunk: Chunk, eta: Floats) -> Floats:
     return np.where(np.isfinite(eta) & np.isfinite(weight), weight, 0.0)
 
 
-def cooks_distance(model: FittedModel, hat: Floats | None = None) -> Floats:
+def cooks_distance(model: FittedModel) -> Floats:
     """nan for a row of leverage one, which the fit cannot do without."""
-    hat = leverage(model) if hat is None else hat
+    hat = leverage(model)
     frequency = joined_response(model.design.all_chunks(_WHAT)).frequency
     distances = (
         (residuals(model, "pearson") / (1 - hat)) ** 2 * hat / (model.dispersion * weighted(hat, frequency).sum())

@@ -17,6 +17,7 @@ from linkwise.inference.predictive.observed import Observed, joined_response, wi
 KINDS = ("deviance", "pearson", "response", "working", "quantile")
 
 _WHAT = "residuals()"
+_MATCHING_STEPS = 12
 _MOST_BINS = 100
 _MOST_EXPECTING_ROWS = 20_000
 
@@ -36,8 +37,9 @@ def residuals(model: FittedModel, kind: str = "deviance", seed: int | None = 0) 
         return gap
     if kind == "working":
         # Under separation this is the limit, which R's large finite estimates approach.
-        near = np.clip(eta, -30, 30) if np.isinf(eta).any() else eta
-        return np.where(np.isinf(eta), (response.y - scale.answer(near)) / scale.slope(near), gap / scale.slope(eta))
+        near = np.clip(eta, -30, 30)
+        limit = (response.y - scale.answer(near)) / scale.slope(near)
+        return np.where(np.isinf(eta), limit, np.where(gap == 0, 0.0, gap / scale.slope(eta)))
     if kind == "pearson":
         squares = weighted((gap * trials) ** 2 / law.moments(mu)[1], response.weights)
     else:
@@ -50,8 +52,12 @@ def _deviances(law: Law, response: Response, mu: Floats) -> Floats:
     y = response.y
     if not (law.hurdle or law.has_extra_zeros):
         return law.family.row_deviance(response, mu)
-    best = np.where(y == 0, 0.0, law.family.log_likelihood(y, y))
-    return weighted(2 * (best - np.log(law.mass(y, mu))), response.weights)
+    # The best that a row can do on its own: a certain zero, or no extra zeros and a mean that matches it.
+    alone, best = law.with_zeros(0.0, law.hurdle), y
+    for _ in range(_MATCHING_STEPS if law.hurdle else 0):
+        best = best * y / alone.moments(best)[0]
+    certain = (y == 0) | (law.hurdle & (y == 1))
+    return weighted(2 * np.log(np.where(certain, 1.0, alone.mass(y, best)) / law.mass(y, mu)), response.weights)
 
 
 def _quantile_residuals(model: FittedModel, rng: np.random.Generator) -> Floats:
@@ -73,12 +79,10 @@ def has_weight(model: FittedModel, what: str) -> Bools:
 
 
 def frequencies(model: FittedModel) -> Table:
-    """How many rows have each count, and how many the fit expects. Large counts are binned: `value` is the lower end."""
+    """How many rows have each count, and how many the fit expects. Large counts are in bins that start at `value`."""
     distribution = Distribution.of(model)
     if not distribution.family.discrete:
-        raise MethodError(
-            f"A rootogram is for counts, and the responses of this {model.family.name} fit are not. Use a QQ plot."
-        )
+        raise MethodError(f"A rootogram is for counts, and these {model.family.name} responses are not. Use a QQ plot.")
     seen = Observed.of(model, distribution, "A rootogram")
     least, most = seen.outcome.min(), seen.outcome.max()
     first = 0 if least < most / 2 or most < _MOST_BINS else least

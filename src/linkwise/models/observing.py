@@ -72,11 +72,11 @@ class Observing(FitCore):
     def simulate(
         self, n: int = 1, seed: int | None = None, *, new: Any = None, uncertainty: bool = False, **options: Any
     ) -> Any:
-        """`n` sets of new responses, as the columns sim_1, sim_2 and so on, for the complete rows of the data or for `new`.
+        """`n` sets of new responses, in columns sim_1, sim_2 and so on, for `new` or the complete rows of the data.
 
         With `uncertainty=True` each set has its own draw of the parameters. A row of the data is repeated as often as
-        its frequency says. A mixed model draws new groups for its own data unless `group=` is given. Other options are
-        those of `predict_interval`.
+        its frequency says. For its own data, and with no other option, a mixed model draws new effects for its groups.
+        Other options are those of `predict_interval`.
         """
         count, rng = checked_count("n", n), generator(seed)
         if new is None and not uncertainty and not options:

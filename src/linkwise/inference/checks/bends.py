@@ -8,7 +8,8 @@ from linkwise.arrays import Floats
 from linkwise.design.rows import Rows
 from linkwise.fitted.base import FittedModel
 from linkwise.formula.tree import Node
-from linkwise.inference.influence import working_weights
+from linkwise.inference.influence import weighted_gram, working_weights
+from linkwise.linalg.cholesky import damped_cholesky
 
 _MOST_CELLS = 2**25
 
@@ -29,12 +30,13 @@ def possible_bends(model: FittedModel, rows: Rows, frequency: Floats, what: str)
     }
     candidates = dict(list(candidates.items())[: _MOST_CELLS // len(weight)])
     candidates[None] = np.concatenate([chunk.x.times(model.params[: chunk.x.n_columns]) for chunk in chunks])
-    squares = np.array([(values - np.average(values, weights=frequency)) ** 2 for values in candidates.values()])
+    squares = np.array([(values - frequency @ values / frequency.sum()) ** 2 for values in candidates.values()])
     lengths = squares**2 @ weight
     parts = np.split(squares, np.cumsum([len(part) for part in weights])[:-1], axis=1)
-    gram = sum(chunk.x.gram(part).matrix() for chunk, part in zip(chunks, weights, strict=True))
-    cross = sum(chunk.x.transposed_times(part * own) for chunk, part, own in zip(chunks, parts, weights, strict=True))
-    explained = cross @ np.linalg.pinv(gram, hermitian=True)
+    cross = np.sum(
+        [chunk.x.transposed_times(part * own) for chunk, part, own in zip(chunks, parts, weights, strict=True)], axis=0
+    )
+    explained = damped_cholesky(weighted_gram(chunks, weights)).solve(cross.T).T
     for chunk, part in zip(chunks, parts, strict=True):
         part -= chunk.x.times(explained)
     left = squares**2 @ weight

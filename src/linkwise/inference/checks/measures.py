@@ -82,15 +82,17 @@ def curvature(seen: Observed, bends: Floats) -> Measure:
     """The largest score statistic for adding a square (Pregibon 1980). `bends` has a row of unit length for each."""
     scores = np.abs(bends @ (seen.frequency * seen.pearson))
     largest = float(scores.max())
+    # Predictors come before the linear predictor, and one that does nearly as well says more.
+    named = int((scores > 0.9 * largest).argmax())
     p_value = min(2 * len(scores) * float(special.ndtr(-largest)), 1.0)
-    return Measure(largest, largest, p_value, largest**2 > 0.001 * seen.frequency.sum(), int(scores.argmax()))
+    return Measure(largest, largest, p_value, largest**2 > 0.001 * seen.frequency.sum(), named)
 
 
 def outliers(seen: Observed) -> Measure:
     """The normal score of the least likely response, with Bonferroni's bound."""
     below, upto = seen.steps
     tails = np.maximum(np.minimum(upto, 1 - below), 1e-16)
-    row = int(tails.argmin())
+    row = int(np.where(tails == tails.min(), np.abs(seen.pearson), -1).argmax())
     score = max(-float(special.ndtri(tails[row])), 0.0)
     return Measure(score, score, min(2 * float(seen.frequency.sum() * tails[row]), 1.0), True, row)
 

@@ -50,9 +50,7 @@ def wider_families(model: FittedModel) -> str:
     return 'Try family="negative_binomial" or "quasipoisson".'
 
 
-def _sums(
-    distribution: Distribution, eta: Callable[[Chunk], Floats], chunk: Chunk
-) -> tuple[float, float, float, float]:
+def _sums(distribution: Distribution, eta: Callable[[Chunk], Floats], chunk: Chunk) -> Floats:
     """Pearson's statistic, and Farrington's (1996) form of it, which estimation leaves alone, with two cumulants.
 
     Rows that expect far less than one event are weighted down, since one chance event there would swamp the sum.
@@ -69,7 +67,4 @@ def _sums(
     excess = share * (squares - slope * gap / variance - 1)
     third = share**3 * pairs * (8 * triples + 4 * slope * slope / variance)
     repeats = 1.0 if response.frequency is None else response.frequency
-    pearson, excess, second, third = (
-        float(np.sum(repeats * part)) for part in (squares, excess, 2 * pairs * share**2, third)
-    )
-    return pearson, excess, second, third
+    return np.array([np.sum(repeats * part) for part in (squares, excess, 2 * pairs * share**2, third)])

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import partial
 
 import numpy as np
 from scipy import special
@@ -14,13 +14,13 @@ from linkwise.fitted.base import Finding, FittedModel
 from linkwise.inference.bootstrap import checked_count
 from linkwise.inference.checks import measures
 from linkwise.inference.checks.advice import WORDS
-from linkwise.inference.checks.bends import Bends, possible_bends
+from linkwise.inference.checks.bends import possible_bends
 from linkwise.inference.checks.measures import Measure
 from linkwise.inference.influence import leverage
 from linkwise.inference.predictive.distribution import Distribution
 from linkwise.inference.predictive.observed import Observed
 from linkwise.inference.predictive.simulation import responses_to_refit
-from linkwise.inference.residuals import has_weight
+from linkwise.inference.residuals import has_weight, residuals
 from linkwise.progress import track
 
 ALARM = 0.01
@@ -33,26 +33,25 @@ _LARGE_SAMPLE = 5_000
 
 
 def run_checks(model: FittedModel, rng: np.random.Generator, simulations: int | None = None) -> list[Finding]:
-    if not model.df_resid > 0 or not model.dispersion > 0:
+    if not model.df_resid > 0 or (model.family.estimates_dispersion and _is_exact(model)):
         raise MethodError(
             "The model fits every row exactly, so there are no residuals to check. Drop a term, or add rows."
         )
     checker = _Checker(model)
     count = checker.simulations() if simulations is None else checked_count("simulations", simulations, 19)
-    simulated = (
-        np.array(list(checker.simulated_scores(rng, count))).reshape(-1, len(checker.tests))
-        if count and checker.tests
-        else None
-    )
-    if simulated is not None and len(simulated) < count / 2:
-        raise ConvergenceError(
-            f"{count - len(simulated)} of the {count} refits that check() needs failed. Simplify the model."
-        )
+    simulated = np.array(list(checker.simulated_scores(rng, count)) if count else [])
+    if len(simulated) < count / 2:
+        raise ConvergenceError(f"{count - len(simulated)} of the {count} refits in check() failed. Simplify the model.")
     findings = [
-        checker.finding(name, test(checker.seen, False), None if simulated is None else simulated[:, place])
-        for place, (name, test) in enumerate(checker.tests.items())
+        checker.finding(name, test(checker.seen), simulated[:, place] if count else None)
+        for place, (name, test) in enumerate(checker.tests(checker.bends.directions).items())
     ]
     return [*findings, checker.finding("influence", measures.influence(checker.seen, checker.hat), None)]
+
+
+def _is_exact(model: FittedModel) -> bool:
+    gaps = residuals(model, "response")[has_weight(model, _WHAT)]
+    return bool(np.abs(gaps).max() <= 1e-13 * np.abs(model.fitted_means()).max())
 
 
 class _Checker:
@@ -60,39 +59,23 @@ class _Checker:
         self.model, self.distribution = model, Distribution.of(model)
         self.rows, self.seen = model.design.weighty_rows(_WHAT), Observed.of(model, self.distribution, _WHAT)
         self.hat = leverage(model)[has_weight(model, _WHAT)]
+        self.bends = possible_bends(model, self.rows, self.seen.frequency, _WHAT)
 
-    @cached_property
-    def bends(self) -> Bends:
-        return possible_bends(self.model, self.rows, self.seen.frequency, _WHAT)
-
-    @cached_property
-    def repeated_bends(self) -> Floats:
-        return self.bends.directions[:, self.model.design.individuals(_WHAT)]
-
-    @cached_property
-    def tests(self) -> dict[str, Callable[[Observed, bool], Measure]]:
-        """Each takes the rows, and whether they are simulated. A yes or no can only be wrong in its mean, and a quasi
-        family claims only a mean and a variance.
-        """
-        family, law, eta = self.model.family, self.seen.law, self.seen.eta
-        is_binary = law.family.has_trials and np.max(law.trials) <= 1
+    def tests(self, bends: Floats) -> dict[str, Callable[[Observed], Measure]]:
+        """A yes or no can only be wrong in its mean, and a quasi family claims only a mean and a variance."""
+        family, law, eta = self.model.family, self.seen.law, self.seen.eta[np.isfinite(self.seen.eta)]
+        is_binary = law.family.has_trials and bool(np.max(law.trials) <= 1)
         has_shape = family.has_likelihood and not is_binary
-        df = max(self.seen.frequency @ (1 - self.hat), 1.0)
-        tests: dict[str, tuple[bool, Callable[[Observed, bool], Measure]]] = {
-            "dispersion": (has_shape and family.discrete, lambda seen, _: measures.dispersion(seen, df)),
-            "zeros": (
-                has_shape and law.least == 0 and bool(family.in_support(np.zeros(1))[0]),
-                lambda seen, _: measures.zeros(seen),
-            ),
-            "distribution": (has_shape, lambda seen, _: measures.shape(seen)),
-            "spread": (not is_binary and np.ptp(eta) > 1e-9 * np.abs(eta).max(), lambda seen, _: measures.spread(seen)),
-            "curvature": (
-                bool(self.bends.labels),
-                lambda seen, simulated: measures.curvature(
-                    seen, self.repeated_bends if simulated else self.bends.directions
-                ),
-            ),
-            "outliers": (family.has_likelihood, lambda seen, _: measures.outliers(seen)),
+        has_zeros = law.least == 0 and bool(family.in_support(np.zeros(1))[0])
+        means_differ = eta.size > 0 and bool(np.ptp(eta) > 1e-9 * np.abs(eta).max())
+        df = max(float(self.seen.frequency @ (1 - self.hat)), 1.0)
+        tests: dict[str, tuple[bool, Callable[[Observed], Measure]]] = {
+            "dispersion": (has_shape and family.discrete, partial(measures.dispersion, df=df)),
+            "zeros": (has_shape and has_zeros, measures.zeros),
+            "distribution": (has_shape, measures.shape),
+            "spread": (not is_binary and means_differ, measures.spread),
+            "curvature": (len(bends) > 0, partial(measures.curvature, bends=bends)),
+            "outliers": (family.has_likelihood, measures.outliers),
         }
         return {name: test for name, (applies, test) in tests.items() if applies}
 
@@ -106,6 +89,7 @@ class _Checker:
 
     def simulated_scores(self, rng: np.random.Generator, count: int) -> Iterator[list[float]]:
         individuals = self.model.design.individuals(_WHAT)
+        tests = self.tests(self.bends.directions[:, individuals]).values()
         for y in track(responses_to_refit(self.model, rng, count), "Checking", count):
             try:
                 refit = self.model.refit(y)
@@ -114,7 +98,7 @@ class _Checker:
             own = replace(self.distribution, family=refit.family) if refit.family.shape else self.distribution
             seen = Observed.without_zeros(refit, own, refit.design.chunks.items(_WHAT))
             seen = seen.with_zeros(refit, self.rows, individuals)
-            yield [test(seen, True).score for test in self.tests.values()]
+            yield [test(seen).score for test in tests]
 
     def finding(self, name: str, found: Measure, simulated: Floats | None) -> Finding:
         p_value, is_high, matters = found.p_value, found.score > 0, found.is_large

@@ -107,13 +107,9 @@ class Forecast(ABC):
 
     def holds(self, low: Floats, high: Floats) -> Floats:
         """The probability of an outcome from low to high, both included."""
-        at = np.arange(self.n_rows)
-        upto = np.where(
-            np.isposinf(high),
-            1.0,
-            self.cdf(np.minimum(high, LARGEST_COUNT if self.law.family.discrete else LARGEST_AMOUNT), at),
-        )
-        return np.clip(upto - self.cdf(np.clip(self.law.before(low), -LARGEST_AMOUNT, LARGEST_AMOUNT), at), 0, 1)
+        at, most = np.arange(self.n_rows), LARGEST_COUNT if self.law.family.discrete else LARGEST_AMOUNT
+        upto = np.where(np.isposinf(high), 1.0, self.cdf(np.minimum(high, most), at))
+        return np.asarray(np.clip(upto - self.cdf(np.clip(self.law.before(low), -most, most), at), 0, 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,6 +136,10 @@ class StudentForecast(Forecast):
     def quantile(self, p: float) -> Floats:
         return np.asarray(self.centre + special.stdtrit(self.df, p) * self.spread)
 
+    def holds(self, low: Floats, high: Floats) -> Floats:
+        """An exact fit has no spread."""
+        return np.where(low == high, 1.0, super().holds(low, high))
+
 
 class MixedForecast(Forecast):
     """Mixtures, one for each value of an uncertain dispersion, with their weights."""
@@ -157,7 +157,9 @@ class MixedForecast(Forecast):
     def quantile(self, p: float) -> Floats:
         guess, family = self.typical.guess(p), self.law.family
         if not family.discrete:
-            return guess if len(self.mixtures) == 1 and not self.typical.spread.any() else self._amount(p, guess)
+            is_exact = len(self.mixtures) == 1 and not self.typical.spread.any()
+            found = guess if is_exact else self._amount(p, guess)
+            return np.where(np.abs(found) > LARGEST_AMOUNT, np.copysign(np.inf, found), found)
         most = np.broadcast_to(self.law.trials if family.has_trials else LARGEST_COUNT, guess.shape)
         counts = smallest_count(self.cdf, np.full(self.n_rows, p), np.round(guess), most)
         return np.where(counts >= LARGEST_COUNT, np.inf, counts)

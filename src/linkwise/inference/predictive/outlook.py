@@ -44,6 +44,11 @@ class Belief:
     def found(self) -> Estimates:
         return estimates(self.model, self.predictor)
 
+    @cached_property
+    def holds_random_effects(self) -> bool:
+        model = self.model
+        return bool(self.predictor.variances(model.params, np.zeros_like(model.covariance)).any())
+
     def limits(self, level: float) -> tuple[Floats, Floats]:
         return working_limits(self.model, self.predictor, self.found, Request.of(self.model, level, "wald"))
 
@@ -100,7 +105,7 @@ class Outlook:
 
     @cached_property
     def link(self) -> Belief:
-        return Belief(self.model, self.model.predictor(self.rows, "link", **self.options))
+        return Belief(self.model, self.model.observation_predictor(self.rows, **self.options))
 
     @cached_property
     def zeros(self) -> Belief | None:

@@ -32,7 +32,7 @@ def hermite_sizes(steepness: Floats) -> Ints:
     The error falls by steepness^2 / (2 + steepness^2) with each point.
     """
     needed = -math.log(_HERMITE_ERROR) / np.log1p(2 / steepness**2)
-    return _HERMITE_SIZES[np.searchsorted(_HERMITE_SIZES[:-1], needed)]
+    return np.asarray(_HERMITE_SIZES[np.searchsorted(_HERMITE_SIZES[:-1], needed)])
 
 
 def adaptive_average(cdf: Integrand, count: int, other: Integrand | None = None) -> Floats:
@@ -69,7 +69,8 @@ def _clenshaw_curtis(size: int) -> tuple[Floats, Floats]:
     """Points on [0, 1], and weights up to a factor."""
     points = -np.cos(np.linspace(0, math.pi, size))
     integrals = [0.0 if degree % 2 else 1 / (1 - degree * degree) for degree in range(size)]
-    return (points + 1) / 2, np.linalg.solve(np.polynomial.chebyshev.chebvander(points, size - 1).T, integrals)
+    weights = np.linalg.solve(np.polynomial.chebyshev.chebvander(points, size - 1).T, integrals)
+    return (points + 1) / 2, weights.astype(float)
 
 
 def variance_rule(df: float) -> tuple[Floats, Floats]:

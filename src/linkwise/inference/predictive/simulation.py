@@ -11,24 +11,27 @@ from linkwise.inference.predictive.distribution import Distribution
 from linkwise.inference.predictive.laws import Law, Sizes
 from linkwise.inference.predictive.observed import Observed, joined_response
 from linkwise.inference.predictive.outlook import Belief, Outlook
-from linkwise.inference.predictive.quadrature import variance_ratio, variance_rule
+from linkwise.inference.predictive.quadrature import hermite, variance_ratio
 
 _BATCH_CELLS = 2**20
+_DISPERSIONS = 48
 
 
-def simulated(outlook: Outlook, rng: np.random.Generator, count: int, uncertainty: bool, at: Ints) -> Iterator[Floats]:
-    """Batches of draws, a row for each data set and a column for each of the known rows `at`."""
+def simulated(
+    outlook: Outlook, rng: np.random.Generator, count: int, root: Floats | None, at: Ints
+) -> Iterator[Floats]:
+    """Batches of draws, a row for each data set and a column for each of the known rows `at`.
+
+    The parameters change by `root` times standard normals, and the dispersion with them. With None all are fixed.
+    """
     model = outlook.model
-    scores, chances = (
-        variance_rule(min(outlook.dispersion.df, model.wald_df, 8)) if uncertainty else (np.zeros(1), np.ones(1))
-    )
-    root = _root(model.covariance) if uncertainty else None
+    scores, chances = hermite(1 if root is None else _DISPERSIONS)
     batch = max(_BATCH_CELLS // max(len(at), outlook.rows.n_rows, len(model.params)), 1)
     for score, total in zip(scores.tolist(), rng.multinomial(count, chances).tolist(), strict=True):
-        law = outlook.dispersion.at(outlook.law, score) if uncertainty else outlook.law
-        widening = np.sqrt(variance_ratio(model.wald_df, score)) if uncertainty else 1.0
+        law = outlook.law if root is None else outlook.dispersion.at(outlook.law, score)
+        widening = 1.0 if root is None else np.sqrt(variance_ratio(min(model.wald_df, outlook.dispersion.df), score))
         for size in np.diff([*range(0, total, batch), total]).tolist():
-            changes = None if root is None else widening * rng.standard_normal((size, len(root))) @ root.T
+            changes = None if root is None else widening * rng.standard_normal((size, root.shape[1])) @ root.T
             eta = _linear_predictors(outlook.link, rng, size, changes)
             eta = eta + widening * model.extra_draws(outlook.rows, rng, size, **outlook.options)
             if outlook.zeros is not None:
@@ -47,9 +50,8 @@ def simulate_rows(outlook: Outlook, rng: np.random.Generator, count: int, uncert
     places, width = (np.arange(len(at)), len(at)) if as_data else (rows.positions, rows.scope.frame.n_rows)
     limits.CELLS.check(count * width)
     draws = np.full((count, width), np.nan)
-    draws[:, places[known[at]]] = rng.permutation(
-        np.vstack(list(simulated(outlook, rng, count, uncertainty, at[known[at]])))
-    )
+    batches = simulated(outlook, rng, count, _root(outlook.model.covariance) if uncertainty else None, at[known[at]])
+    draws[:, places[known[at]]] = rng.permutation(np.vstack(list(batches)))
     return draws
 
 
@@ -89,7 +91,8 @@ def _repeated_rows(model: FittedModel) -> tuple[Ints, Bools]:
 
 
 def _sampled(law: Law, rng: np.random.Generator, mu: Floats) -> Floats:
-    return law.sample(rng, mu) / law.exposure
+    draws = law.sample(rng, mu) / law.exposure
+    return np.where(np.isinf(mu) & (draws != 0 if law.family.discrete else True), mu, draws)
 
 
 def _linear_predictors(belief: Belief, rng: np.random.Generator, count: int, changes: Floats | None) -> Floats:
@@ -97,8 +100,10 @@ def _linear_predictors(belief: Belief, rng: np.random.Generator, count: int, cha
     if changes is None:
         return np.broadcast_to(values, (count, len(values)))
     drawn = belief.predictor.values_many(belief.model.params + changes)
+    if belief.holds_random_effects:
+        drawn = drawn + belief.predictor.own_draws(rng, count)
     if irregular is None:
-        return drawn
+        return np.asarray(drawn)
     return np.where(irregular, belief.normal.centre + rng.standard_normal((count, 1)) * belief.normal.error, drawn)
 
 

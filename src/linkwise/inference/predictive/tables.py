@@ -44,16 +44,11 @@ def outcome_limits(outlook: Outlook, level: float, method: str) -> tuple[Floats,
 
 def expected(outlook: Outlook) -> Floats:
     """The estimate of each row's mean, in successes if it has trials."""
-    model = outlook.model
-    mean = (
-        outlook.link.predictor
-        if outlook.zeros is None and not outlook.options
-        else model.predictor(outlook.rows, "response", **outlook.options)
-    )
-    scale = outlook.scale if mean is outlook.link.predictor else mean.scale
-    return np.where(
-        np.isnan(outlook.link.found.values), np.nan, scale.answer(model.settle(mean).values) * outlook.law.trials
-    )
+    model, values = outlook.model, outlook.link.found.values
+    if outlook.zeros is None and not outlook.options:
+        return outlook.scale.answer(values) * outlook.law.trials
+    mean = model.predictor(outlook.rows, "response", **outlook.options)
+    return np.where(np.isnan(values), np.nan, mean.scale.answer(model.settle(mean).values) * outlook.law.trials)
 
 
 def size_columns(outlook: Outlook) -> Table:

@@ -9,7 +9,7 @@ import click
 
 from linkwise.cli.commands import linkwise
 from linkwise.cli.wording import in_options
-from linkwise.errors import FormulaError, LinkwiseError
+from linkwise.errors import LinkwiseError
 from linkwise.present.literal import printable
 
 _FAILED, _MISTAKE = 1, 2
@@ -48,8 +48,7 @@ def _run(arguments: list[str]) -> int:
         hint = f" See '{error.ctx.command_path} --help'." if error.ctx else ""
         return _complain(error.format_message() + hint, _MISTAKE)
     except LinkwiseError as error:
-        # A formula's error quotes the user's text with a pointer under it, which rewording would shift.
-        return _complain(str(error) if isinstance(error, FormulaError) else in_options(str(error)), _MISTAKE)
+        return _complain(in_options(str(error)), _MISTAKE)
     return 0
 
 

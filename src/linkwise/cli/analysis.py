@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from linkwise.cli.results import Results, joined, plain
 from linkwise.cli.values import read_at
@@ -77,7 +78,7 @@ class Analysis:
         results.facts |= {name: getattr(self.fit, name) for name in _FACTS}
         self._coefficients(results, summary)
         for caption, table in summary.model.tables().items():
-            results.add("_".join(caption.lower().split()), table)
+            results.add("_".join(caption.partition("(")[0].lower().split()), table)
         self._estimates(results)
         self._tests(results, summary)
         self._effects(results, summary)
@@ -124,7 +125,7 @@ class Analysis:
 
     def _effects(self, results: Results, summary: Summary) -> None:
         at = read_at(self.at, summary.model) or None
-        shared = {"at": at, "level": self.level, "method": self._interval or "wald", **self._drawing}
+        shared: dict[str, Any] = {"at": at, "level": self.level, "method": self._interval or "wald", **self._drawing}
         found: dict[str, tuple[str, Table]] = {}
         if self.means:
             found["means"] = "Adjusted means", plain(self.fit.means(list(self.means), **shared))

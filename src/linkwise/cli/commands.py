@@ -86,7 +86,6 @@ def predict(
     at: tuple[str, ...],
     new: str | None,
     interval: str,
-    level: float,
     layout: str,
     **options: Any,
 ) -> None:
@@ -97,7 +96,7 @@ def predict(
     if at and new:
         raise OptionError("Give --at or --new, not both.")
     fitted = fit_model(data, formula, options)
-    predictions(fitted, at, new, interval, level, layout, _given(options)).print(layout)
+    predictions(fitted, at, new, interval, layout, _given(options)).print(layout)
 
 
 @linkwise.command()

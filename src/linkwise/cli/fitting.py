@@ -9,6 +9,7 @@ from linkwise.cli.options import MODEL_OPTIONS
 from linkwise.data.sources import as_source
 from linkwise.errors import OptionError, choose
 from linkwise.formula.model import read_formula
+from linkwise.inference.reference import checked_level
 from linkwise.models.fit import Fit
 from linkwise.models.fitters import fitter_of
 
@@ -25,6 +26,7 @@ def fit_model(data: str, formula: str, options: dict[str, Any]) -> Fit:
     if str(options.get("method")).upper() in _CRITERIA:
         # This is how mgcv's users, and lw.gam, spell it.
         options["criterion"], options["method"] = options["method"], None
+    checked_level(options["level"])
     given = {name: value for name in MODEL_OPTIONS if (value := options.pop(name)) is not None}
     given["family"] = _family(given)
     if "start" in given:

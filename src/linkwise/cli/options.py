@@ -47,7 +47,7 @@ def _model_option(name: str, kind: object, text: str) -> Decorator:
     spellings = [f"--{name}", *(["--smoothing"] if name == "criterion" else [])]
     if kind is bool:
         return click.option(*spellings, is_flag=True, default=None, help=text)
-    return click.option(*spellings, help=text, **({"metavar": kind} if isinstance(kind, str) else {"type": kind}))  # type: ignore[arg-type]
+    return click.option(*spellings, help=text, **({"metavar": kind} if isinstance(kind, str) else {"type": kind}))
 
 
 def one_of(*choices: str) -> "click.Choice[str]":

@@ -15,9 +15,9 @@ from linkwise.present.summary import fit_notes
 
 
 def predictions(
-    fit: Fit, at: Sequence[str], new: str | None, interval: str, level: float, layout: str, options: dict[str, Any]
+    fit: Fit, at: Sequence[str], new: str | None, interval: str, layout: str, options: dict[str, Any]
 ) -> Results:
-    model = fit._model
+    model, level = fit._model, options.pop("level")
     rows = combinations(read_at(at, model)) if at else new
     if at:
         _require_all(fit, rows or {})

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from linkwise import limits
 from linkwise.errors import OptionError, suggestion
 from linkwise.fitted.base import FittedModel
+from linkwise.limits import Limit
 
+_ROWS = Limit("rows from --at", 1_000_000, "Take longer steps, or give the rows in a file with --new.")
 _TRUTHS = {"true": True, "t": True, "yes": True, "false": False, "f": False, "no": False}
 
 
@@ -35,7 +36,7 @@ def read_at(settings: Sequence[str], model: FittedModel) -> dict[str, list[Any]]
 
 def combinations(values: dict[str, list[Any]]) -> dict[str, list[Any]]:
     """A row for each, the last predictor changing fastest."""
-    limits.CELLS.check(math.prod(map(len, values.values())) * 20 * (len(values) + 4), "the combinations of --at")
+    _ROWS.check(math.prod(map(len, values.values())))
     return dict(zip(values, map(list, zip(*itertools.product(*values.values()), strict=True)), strict=True))
 
 
@@ -68,7 +69,7 @@ def _numbers(name: str, item: str) -> list[float]:
     start, stop, step = (*parts, 1.0)[:3]
     if step <= 0 or stop < start:
         raise OptionError(f"The range {item} for '{name}' must run upwards, as FROM:TO:STEP.")
-    limits.CELLS.check(100 * (stop - start) / step, f"the range {item}")
+    _ROWS.check((stop - start) / step, f"the range {item}")
     return [float(f"{value:.15g}") for value in start + step * np.arange(math.floor((stop - start) / step + 1e-9) + 1)]
 
 

@@ -1,4 +1,4 @@
-"""A slice through a model, for a plot: one predictor varies, perhaps at a few values of a second, and the rest are held."""
+"""A slice through a model, for a plot: one predictor varies, at a few values of a second, and the rest are held."""
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -45,12 +45,12 @@ class Slice:
         if self.is_continuous:
             if isinstance(self.x, Factor):
                 raise OptionError(f"at= must give numbers for '{variable}': the two ends of the range to draw.")
-            ends = (self.x.min(), self.x.max()) if variable in (at or ()) else (known.low, known.high)
-            if variable in (at or ()) and ends[0] == ends[1]:
+            low, high = (self.x.min(), self.x.max()) if variable in (at or ()) else (known.low, known.high)
+            if variable in (at or ()) and low == high:
                 raise OptionError(
                     f"at= gives one value of '{variable}', which is to vary. Give the two ends of its range."
                 )
-            self.x = np.linspace(*ends, points)
+            self.x = np.linspace(low, high, points)
         every = np.zeros(1) if by is None else given.pop(by) if by in given else self._splits(by)
         self.n_splits, self.splits = size_of(every), taken(every, slice(MOST_CURVES))
         for name, column in given.items():
@@ -96,7 +96,7 @@ class Slice:
         rows = self.model.design.weighty_rows("A plot")
         values = rows.number(_name(by))
         if len(np.unique(values[:1000])) <= 5 and len(distinct := np.unique(values)) <= 5:
-            return distinct
+            return np.asarray(distinct)
         return np.unique(
             np.quantile(values, _SPLITS, method="inverted_cdf", weights=rows.optional(sample.roles.frequency))
         )

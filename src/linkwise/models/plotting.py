@@ -190,7 +190,7 @@ class Plotting(FitCore):
 
     @quiet
     def plot_qq(self, ax: "Axes | None" = None, *, level: float = 0.95, seed: int | None = 0) -> "Axes":
-        """Quantile residuals, randomised for counts, against the normal distribution that they have if the model is right."""
+        """Quantile residuals, randomised for counts, against the normal distribution that a right model gives."""
         from linkwise.inference.displays import normal_order
         from linkwise.present.plots import canvas, residuals
 
@@ -241,23 +241,24 @@ class Plotting(FitCore):
     ) -> tuple[Table, str]:
         """Intervals for a display that names their method, and that method.
 
-        The default is that of `confint`, but Wald's where profiles fail, or would need refits of hundreds of coefficients.
+        The default is that of `confint`, but Wald's if a profile fails, or the coefficients run to hundreds.
         """
         model, find = self._model, partial(self._whole._confint, names, level, **options)
         if method is not None:
-            return find(method), choose("method", method, METHODS)
+            return find(method=method), choose("method", method, METHODS)
         is_auxiliary = bool(names) and all(name in model.auxiliary for name in names or ())
         best = model.auxiliary_method if is_auxiliary else model.default_method
         if best == "profile" and len(model.tabled) <= _MOST_PROFILED:
             with suppress(ConvergenceError):
-                return find(best), best
-        return find("wald"), "wald"
+                return find(method=best), best
+        return find(method="wald"), "wald"
 
     def _one_row(self, new: Any, options: Mapping[str, Any]) -> Rows:
         frame, rows = self._new(as_frame(new), self._model.adjusted(**options)[1])
         if frame.n_rows != 1 or rows.n_rows != 1:
             raise OptionError(
-                f"This plot is of one complete row of new data, but they have {numbers.counted(frame.n_rows, 'row')}, {rows.n_rows} complete."
+                f"This plot is of one row of new data with no missing value, not of {frame.n_rows:,} "
+                f"with {rows.n_rows:,} complete."
             )
         return rows
 

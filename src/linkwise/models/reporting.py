@@ -135,13 +135,9 @@ def _gallery(name: str, plots: dict[str, Callable[[Axes], object]]) -> Section:
             pictures.append(drawn(description, draw))
         except _REFUSALS as refusal:
             blocks.append(Lines([f"{description} is not drawn. {refusal}"]))
-    if rest := list(plots)[_MOST_PICTURES:]:
+    if rest := [text[0].lower() + text[1:] for text in list(plots)[_MOST_PICTURES:]]:
         blocks.append(
-            Lines(
-                [
-                    f"The first {_MOST_PICTURES} of {len(plots):,} plots are shown. Left out: {listing((name[0].lower() + name[1:] for name in rest), 5)}."
-                ]
-            )
+            Lines([f"The first {_MOST_PICTURES} of {len(plots):,} plots are shown. Left out: {listing(rest, 5)}."])
         )
     return Section(name, blocks, pictures)
 

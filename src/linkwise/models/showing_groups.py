@@ -52,7 +52,7 @@ class ShowingGroups(Fit):
     def plot_random_effects(
         self, factor: str | None = None, term: str | None = None, ax: "Axes | None" = None, *, level: float = 0.95
     ) -> "Axes":
-        """A caterpillar plot of `random_effects`, for one grouping `factor` and one of its effects, by default the first."""
+        """A caterpillar plot of `random_effects`, for one grouping `factor` and one `term`, by default the first."""
         from linkwise.present.plots import canvas, intervals
 
         factor, table = self._term(factor).factor.name, self._modes(level)
@@ -68,7 +68,8 @@ class ShowingGroups(Fit):
         canvas.caption(
             ax,
             [
-                f"Conditional modes with {numbers.percent(level)} intervals, in units of {labels.mean_name(self._model, 'link')}."
+                f"Effects on {labels.mean_name(self._model, 'link')}.",
+                f"Conditional modes with {numbers.percent(level)} intervals.",
             ],
         )
         return ax

@@ -3,7 +3,7 @@
 import io
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from linkwise.errors import OptionError
 
@@ -45,10 +45,13 @@ def picture_format(location: str) -> str:
 
 def picture(ax: "Axes", kind: str) -> bytes:
     stream = io.BytesIO()
-    undated = {"svg": {"Date": None, "Creator": None, "Format": None, "Type": None}, "pdf": {"CreationDate": None}}
+    undated: dict[str, Any] = {
+        "svg": {"Date": None, "Creator": None, "Format": None, "Type": None},
+        "pdf": {"CreationDate": None},
+    }
     figure = ax.get_figure()
     assert figure is not None
-    figure.figure.savefig(stream, format=kind, dpi=150, **({"metadata": undated[kind]} if kind in undated else {}))
+    figure.figure.savefig(stream, format=kind, dpi=150, metadata=undated.get(kind))
     return stream.getvalue()
 
 

@@ -1,7 +1,7 @@
 """Makes a user's text safe and short enough to show."""
 
-import os
 from collections.abc import Sequence
+from itertools import takewhile
 
 
 def printable(text: str) -> str:
@@ -26,7 +26,9 @@ def abridged(names: Sequence[str], most: int) -> list[str]:
     for spelling in set(short):
         twins = [place for place, name in enumerate(short) if name == spelling]
         if len(twins) > 1 and len(names[twins[0]]) > most:
-            start = max(len(os.path.commonprefix([names[place] for place in twins])) - most // 4, 0)
+            letters = zip(*(names[place] for place in twins), strict=False)
+            shared = sum(1 for _ in takewhile(lambda column: len(set(column)) == 1, letters))
+            start = max(shared - most // 4, 0)
             for place in twins:
                 rest = printable(names[place][start:])
                 short[place] = "\u2026" * bool(start) + (rest if len(rest) < most else f"{rest[: most - 2]}\u2026")

@@ -30,6 +30,9 @@ def limit_headings(level: float) -> dict[str, str]:
 def ratio_name(model: FittedModel) -> str | None:
     """What an exponentiated coefficient is, if it is anything."""
     family = model.family
+    if len(model.designs) > 1:
+        # The zeros' coefficients give odds ratios, and the others ratios of means.
+        return "Ratio" if family.link.name == "log" else None
     if family.link.name != "log":
         return _RATIOS.get(family.link.name)
     is_count = family.discrete or family.name == "quasipoisson"

@@ -58,7 +58,8 @@ class Summary:
 
     def tables(self, intervals: Table | None = None, level: float = 0.95, about: str = "") -> list[Block]:
         """`intervals` add limits to the coefficients, and `about` says how they were made."""
-        others = [grid(caption, table).starred(table) for caption, table in self.model.tables().items()]
+        headings = {"statistic": "F" if self.model.family.estimates_dispersion else "Chisq"}
+        others = [grid(caption, table, headings).starred(table) for caption, table in self.model.tables().items()]
         return [*([self._coefficient_grid(intervals, level, about)] if len(self.model.tabled) else []), *others]
 
     def _coefficient_grid(self, intervals: Table | None, level: float, about: str) -> Grid:
@@ -76,8 +77,8 @@ class Summary:
         if by_likelihood.any():
             named = listing(np.asarray(table["term"])[by_likelihood])
             footnotes.append(
-                f"LR: the Wald test would mislead for {named}, because the estimate is so far out that its standard error "
-                "is inflated or undefined (the Hauck-Donner effect). The likelihood-ratio test is shown instead, with "
+                f"LR: the Wald test would mislead for {named}, because the standard error is inflated "
+                "(the Hauck-Donner effect) or undefined. The likelihood-ratio test is shown instead, with "
                 "its signed root as the statistic."
             )
         caption = "Parametric coefficients" if len(self.model.tabled) < len(self.model.names) else "Coefficients"

@@ -76,4 +76,4 @@ def _bars(ax: Axes, values: Floats, bottoms: Floats, tops: Floats) -> Artist:
     if len(values) > _MOST_BARS:
         return ax.fill_between(values, bottoms, tops, step="mid", color=_BAR, linewidth=0)
     width = 0.85 * np.diff(values).min() if len(values) > 1 else 0.85
-    return ax.bar(values, tops - bottoms, width, bottoms, color=_BAR, linewidth=0)[0]
+    return ax.bar(values, tops - bottoms, width, bottoms, color=_BAR, linewidth=0).patches[0]

@@ -174,7 +174,7 @@ def _points(ax: Axes, effect: Effect, points: Points, place: int, colour: str) -
         spread = min(0.5 / len(effect.curves), 0.3)
         x = x + _dodge(effect, place) + spread * (np.arange(len(x)) * _GOLDEN % 1 - 0.5)
         style["alpha"] *= 0.6
-    rug = {"marker": "|", "s": 45, "linewidths": 0.9}
+    rug: dict[str, Any] = {"marker": "|", "s": 45, "linewidths": 0.9}
     if points.y is None:
         ax.scatter(x, np.full(len(x), 0.015), color=colour, transform=ax.get_xaxis_transform(), **style | rug)
         return

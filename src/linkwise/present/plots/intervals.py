@@ -1,5 +1,7 @@
 """Estimates with their intervals, one to a row: forest plots, caterpillars, and methods side by side."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
@@ -36,7 +38,7 @@ def draw_intervals(
     logarithmic: bool = False,
     by_size: bool = False,
 ) -> None:
-    """`table` has a `term` for each row. Too many to name are drawn in order of size. An arrow marks an infinite end."""
+    """`table` has a `term` for each row. Too many to name go in order of size. An arrow marks an infinite end."""
     names = [str(name) for name in table["term"]]
     estimates, lows, highs = (np.asarray(table[name], dtype=float) for name in _LIMITS)
     is_crowded = len(names) > canvas.MOST_LABELS
@@ -51,7 +53,7 @@ def draw_intervals(
     rows, colour = np.arange(len(names)), canvas.COLOURS[0]
     if reference is not None:
         ax.axvline(reference, color=canvas.FAINT, linewidth=0.8, linestyle="--", zorder=1)
-    lines = {"linewidth": 0.7, "alpha": 0.35, "rasterized": True} if is_crowded else {"linewidth": 1.6}
+    lines: dict[str, Any] = {"linewidth": 0.7, "alpha": 0.35, "rasterized": True} if is_crowded else {"linewidth": 1.6}
     ax.hlines(rows, lows.clip(left, right), highs.clip(left, right), color=colour, **lines)
     inside = np.where((estimates > left) & (estimates < right), estimates, np.nan)
     ax.plot(inside, rows, "o", color=colour, markersize=1.5 if is_crowded else 5, rasterized=len(names) > 1000)

@@ -26,7 +26,7 @@ _DERIVATIVES = ("{}", "Slope of {}", "Second derivative of {}")
 def refuse_undrawable(term: PenalisedTerm) -> None:
     if isinstance(term, SmoothTerm) and len(term.covariates) > 2:
         raise MethodError(
-            f"{term.label} has more than two covariates, so it has no map. Use plot() with by= and at= for slices of it."
+            f"{term.label} has more than two covariates, so it has no map. Draw slices with plot(by=, at=)."
         )
 
 

@@ -94,6 +94,14 @@ def test_bars_are_random_effect_smooths():
     assert list(bars.auxiliary) == ["sd(Intercept | h)", "sd(z | h)", "sd(Intercept | g:h)"]
 
 
+def test_an_ordered_column_gives_differences_from_its_first_level():
+    import pandas as pd
+
+    data = pd.DataFrame(DATA.to_dict(as_series=False)).astype({"g": pd.CategoricalDtype(list("cab"), ordered=True)})
+    fit = lw.gam("gaussian ~ g + s(x) + s(x, by = g)", data)
+    assert list(fit.smooths()["term"]) == ["s(x)", "s(x):ga", "s(x):gb"]
+
+
 def test_thetas_standard_error_is_from_the_curvature_of_its_profile():
     formula = "negative_binomial ~ x + z"
     theta, error = numbers(lw.gam(formula, DATA, "negative_binomial", method="ML").confint("theta"))[0]

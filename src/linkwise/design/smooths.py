@@ -117,9 +117,10 @@ def _copies(call: SmoothCall, rows: WeightyRows) -> list[_Copy]:
     if (levels := rows.sample.levels.get(call.by.label)) is None:
         return [_Copy(label, By(call.by))]
     used = rows.groups(Grouping((call.by,), ()), None)[0].tolist()
-    if call.by_is_ordered and len(used) < 2:
+    is_ordered = call.by_is_ordered or rows.is_ordered(call.by)
+    if is_ordered and len(used) < 2:
         raise DataError(f"{label} is a difference from the first level, but there is no other. Remove the term.")
-    return [_Copy(label + levels[level], By(call.by, level)) for level in used[call.by_is_ordered :]]
+    return [_Copy(label + levels[level], By(call.by, level)) for level in used[is_ordered:]]
 
 
 def _given(call: SmoothCall, count: int, rows: WeightyRows) -> tuple[float | None, ...]:

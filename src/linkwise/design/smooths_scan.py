@@ -55,6 +55,9 @@ class WeightyRows:
         cells, sizes, counts = zip(*self.each(partial(_groups, grouping, by)), strict=True)
         return np.unique(np.concatenate(cells)), max(sizes), sum(counts)
 
+    def is_ordered(self, factor: Node) -> bool:
+        return all(self.each(partial(_is_ordered, factor)))
+
     def mass(self) -> float:
         return sum(self.each(partial(_mass, self._reader)))
 
@@ -86,6 +89,10 @@ def _distinct(margins: Sequence[Sequence[Node]], share: float, rows: Rows, count
 
 def _summary(basis: bases.Basis, nodes: Sequence[Node], rows: Rows, counts: Floats | None) -> bases.Summary:
     return basis.summary(covariate_values(rows, nodes), counts)
+
+
+def _is_ordered(factor: Node, rows: Rows, _: Floats | None) -> bool:
+    return rows.scope.factor(factor).ordered
 
 
 def _mass(reader: ResponseReader, rows: Rows, _: Floats | None) -> float:

@@ -39,7 +39,7 @@ def zeros(model: FittedModel, found: Measure, is_high: bool, place: str) -> Word
     if model.family.has_trials or not model.family.discrete:
         remedy = "Model whether a row is zero with a binomial fit, and the other rows on their own."
     else:
-        remedy = 'Try zero="~ 1" for zero inflation.' if is_high else 'Try zero="~ 1" with hurdle=True.'
+        remedy = 'Try zero="~1" for zero inflation.' if is_high else 'Try zero="~1" with hurdle=True.'
     if is_high and isinstance(model.family, Poisson | Binomial):
         remedy = f"Overdispersion also makes zeros, so deal with any first. {remedy}"
     problem = f"There are too {'many' if is_high else 'few'} zeros: {ratio}."

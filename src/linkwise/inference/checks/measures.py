@@ -80,7 +80,9 @@ def spread(seen: Observed) -> Measure:
 
 def curvature(seen: Observed, bends: Floats) -> Measure:
     """The largest score statistic for adding a square (Pregibon 1980). `bends` has a row of unit length for each."""
-    scores = np.abs(bends @ (seen.frequency * seen.pearson))
+    # Overdispersion is no curve, so it must not raise the score.
+    noise = max(float(np.average(seen.pearson**2, weights=seen.frequency)), 1.0)
+    scores = np.abs(bends @ (seen.frequency * seen.pearson)) / math.sqrt(noise)
     largest = float(scores.max())
     # Predictors come before the linear predictor, and one that does nearly as well says more.
     named = int((scores > 0.9 * largest).argmax())

@@ -187,3 +187,19 @@ print(*{"pandas", "pyarrow", "narwhals", "chardet", "clevercsv", "fastexcel"} & 
 """
     result = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
     assert result.stdout.strip() == ""
+
+
+def test_text_levels_are_in_the_order_of_r_in_an_english_locale():
+    # From R 4.5: icuSetCollate(locale = "en_US"), then sort().
+    labels = (
+        "(none)|<18|>60|18-30|60+|a b|a_b|a-b|a.b|a1|ab|emile|Emile|émile|Émile|eve|Eve|Östra|Oz|straße|strasst|zoe"
+    )
+    assert "|".join(as_frame({"g": labels.split("|")[::-1]}).column("g").levels) == labels
+
+
+@pytest.mark.parametrize("ordered", [False, True])
+def test_a_categorical_column_says_whether_it_is_ordered(ordered):
+    table = pd.DataFrame({"g": pd.Categorical([10, 2, 10], [10, 2], ordered=ordered)})
+    for data in (table, pa.table(table)):
+        factor = as_frame(data).column("g")
+        assert (factor.levels, factor.ordered) == (("10", "2"), ordered)

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import numpy as np
 import pandas as pd
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import linkwise as lw
@@ -69,21 +69,23 @@ quick = settings(max_examples=300, deadline=None, derandomize=True, database=Non
 soup = st.lists(st.sampled_from(TOKENS), max_size=14).map("".join)
 
 
-def larger(smaller):
-    argument = smaller | st.builds("{} = {}".format, st.sampled_from(KEYWORDS), smaller)
-    return st.one_of(
-        st.builds("{} {} {}".format, smaller, st.sampled_from(OPERATORS), smaller),
-        st.builds("{}({})".format, st.sampled_from(["", "-", "!", "I"]), smaller),
-        st.builds(
-            lambda name, first, rest: f"{name}({', '.join([first, *rest])})",
-            st.sampled_from(CALLS),
-            smaller,
-            st.lists(argument, max_size=2),
-        ),
-    )
+@st.composite
+def expression(draw, depth=3):
+    def pick(choices):
+        return draw(st.sampled_from(choices))
 
+    def inner():
+        return draw(expression(depth - 1))
 
-expressions = st.recursive(st.sampled_from(COLUMNS) | st.sampled_from(CONSTANTS), larger, max_leaves=6)
+    form = pick(["column", "constant", *["operator", "group", "call", "call"] * (depth > 0)])
+    if form == "operator":
+        return f"{inner()} {pick(OPERATORS)} {inner()}"
+    if form == "group":
+        return f"{pick(['', '-', '!', 'I'])}({inner()})"
+    if form == "call":
+        rest = (pick([", ", f", {pick(KEYWORDS)} = "]) + inner() for _ in range(pick([0, 1, 2])))
+        return f"{pick(CALLS)}({inner()}{''.join(rest)})"
+    return pick(COLUMNS if form == "column" else CONSTANTS)
 
 
 @quick
@@ -98,7 +100,7 @@ def test_any_text_gives_a_formula_or_an_error_of_ours(text):
 
 
 @quick
-@given(expressions)
+@given(expression())
 def test_a_label_reads_back_as_itself(text):
     with suppress(lw.LinkwiseError):
         label = parse(text).label
@@ -106,7 +108,8 @@ def test_a_label_reads_back_as_itself(text):
 
 
 @quick
-@given(st.just("y") | expressions, expressions | soup)
+@given(st.just("y") | expression(1), expression() | soup)
+@example("y", "I(1e308)")
 def test_any_formula_gives_a_fit_or_an_error_of_ours(left, right):
     with suppress(lw.LinkwiseError):
         fit = lw.glm(f"{left} ~ {right}", DATA)

@@ -86,6 +86,21 @@ print(np.allclose(found, expected, rtol=1e-12), all(count == before for count in
 
 
 @needs_posix
+def test_a_forked_process_that_cannot_read_a_file_says_so(tmp_path):
+    pl.DataFrame(many_rows(0)).write_csv(path := tmp_path / "rows.csv")
+    script = f"""
+import multiprocessing
+lw.glm("y ~ x", {str(path)!r})
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    try:
+        pool.apply_async(lw.glm, ("y ~ x", {str(path)!r})).get(60)
+    except lw.DataError as error:
+        print(error)
+"""
+    assert "forked" in run_script(script)
+
+
+@needs_posix
 def test_an_interrupt_stops_a_fit_within_a_few_chunks():
     script = """
 import signal, time

@@ -44,6 +44,12 @@ def test_workers_give_the_fit_in_memory(model, table, client):
     assert_same_fit(lw.glm(data=partitioned(table), **MODELS[model]), lw.glm(data=table, **MODELS[model]))
 
 
+def test_categories_that_each_partition_found_for_itself(table):
+    kinds = {"site": "category", "times": "category"}
+    fit, expected = (lw.glm("amount ~ site + times", data.astype(kinds)) for data in (partitioned(table), table))
+    assert_same_fit(fit, expected)
+
+
 def test_inference_on_workers(table, client):
     data = partitioned(table)
     fit, expected = (lw.glm("count ~ z + site", source, "poisson") for source in (data, table))
@@ -55,6 +61,7 @@ def test_inference_on_workers(table, client):
     for lazy in (fit.predict(data), fit.predict()):
         assert isinstance(lazy, dd.DataFrame)
         assert_same_table(lazy.compute(), expected.predict(table))
+    assert_same_table(fit.predict_interval(data).compute(), expected.predict_interval(table))
     for method in (fit.fitted, fit.residuals, lambda: fit.confint(method="bootstrap")):
         with pytest.raises(lw.MethodError, match="needs every row in memory"):
             method()

@@ -12,7 +12,7 @@ from linkwise.data.cells import NumberStyle
 from linkwise.data.delimited import read_delimited
 from linkwise.data.frame import Frame, as_frame
 from linkwise.data.sheets import HEAD_ROWS, Sheet, find_header
-from linkwise.data.streams import scan_files
+from linkwise.data.streams import refuse_after_fork, scan_files
 from linkwise.errors import DataError, suggestion
 
 if TYPE_CHECKING:
@@ -52,6 +52,7 @@ def _expanded(path: Path) -> Path:
 
 
 def read_file(location: str | os.PathLike[str]) -> Frame:
+    refuse_after_fork()
     path = _expanded(Path(location))
     suffix = path.suffix.lower()
     try:

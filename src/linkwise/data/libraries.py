@@ -69,7 +69,7 @@ def from_pandas(array: Any, label: str) -> Typed:
         if dtype.kind != "O":
             return from_numpy(np.asarray(array), label)
     elif dtype.name == "category":
-        return categorical(array.codes, pandas_list(dtype.categories.array))
+        return categorical(array.codes, pandas_list(dtype.categories.values), bool(dtype.ordered))
     elif dtype.name in ("str", "string") and len(array) <= _FEW_ROWS:
         # Text stays text when every value is missing, as in one partition of many.
         typed = from_objects(pandas_list(array), label)
@@ -140,7 +140,7 @@ def from_arrow(array: Any, label: str) -> Typed:
     if types.is_timestamp(dtype) or types.is_duration(dtype):
         return from_numpy(np.asarray(array), label)
     if types.is_dictionary(dtype):
-        return categorical(*_dictionary_parts(array))
+        return categorical(*_dictionary_parts(array), dtype.ordered)
     if types.is_string(dtype) or types.is_large_string(dtype) or types.is_string_view(dtype):
         return labelled(*_dictionary_parts(array.dictionary_encode()), "text")
     raise unsupported(label, dtype)

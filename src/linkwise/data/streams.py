@@ -1,9 +1,10 @@
 """Parquet files and polars LazyFrames, read again for each pass so that memory does not grow with the rows."""
 
+import os
 import pickle
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -107,12 +108,27 @@ class Stream(Partitions):
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
+        refuse_after_fork()
         try:
             yield
         except (OSError, pl.exceptions.PolarsError) as error:
             cause = str(error).partition("\n")[0]
             remedy = " Each must be a Parquet file, and all must have the same columns." * bool(self._files)
             raise DataError(f"{self._title} cannot be read ({cause}).{remedy}") from None
+
+
+@cache
+def _first_reader() -> int:
+    return os.getpid()
+
+
+def refuse_after_fork() -> None:
+    """A forked process has none of polars' threads, and would wait for them for ever."""
+    if _first_reader() != os.getpid():
+        raise DataError(
+            "This process was forked from one that had read a file, and polars cannot read after a fork. Give the data "
+            'as a table in memory, or start processes with multiprocessing.get_context("spawn").'
+        )
 
 
 def scan_files(files: Sequence[Path]) -> pl.LazyFrame:

@@ -3,6 +3,7 @@
 import datetime as dt
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from decimal import Decimal
 from numbers import Real
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -41,7 +42,9 @@ def logical(truth: NDArray[Any], missing: Bools | None = None) -> Typed:
     return Typed("factor", Factor(codes, ("FALSE", "TRUE"), "logical"))
 
 
-def labelled(codes: Ints, labels: Sequence[str | None], kind: Literal["text", "categorical"]) -> Typed:
+def labelled(
+    codes: Ints, labels: Sequence[str | None], kind: Literal["text", "categorical"], ordered: bool = False
+) -> Typed:
     """The factor whose row i is `labels[codes[i]]`. Labels may repeat, and None or the code -1 is missing."""
     levels = [label for label in dict.fromkeys(labels) if label is not None]
     if kind == "text":
@@ -49,12 +52,15 @@ def labelled(codes: Ints, labels: Sequence[str | None], kind: Literal["text", "c
     if levels != list(labels):
         position: dict[str | None, int] = {level: code for code, level in enumerate(levels)}
         codes = np.array([*(position.get(label, -1) for label in labels), -1], dtype=np.int32).take(codes)
-    return Typed("factor", Factor(codes, tuple(levels), kind))
+    return Typed("factor", Factor(codes, tuple(levels), kind, ordered=ordered))
 
 
-def categorical(codes: Ints, categories: Sequence[object]) -> Typed:
-    labels = [value if type(value) is str else None if _is_missing(value) else _label(value) for value in categories]
-    return labelled(codes, labels, "categorical")
+def categorical(codes: Ints, categories: Sequence[object], ordered: bool) -> Typed:
+    if set(map(type, categories)) in ({str}, {int}):
+        labels: list[str | None] = list(map(str, categories))
+    else:
+        labels = [None if _is_missing(value) else _label(value) for value in categories]
+    return labelled(codes, labels, "categorical", ordered)
 
 
 def from_numpy(array: NDArray[Any], label: str) -> Typed:
@@ -90,7 +96,7 @@ def spread(typed: Typed, rows: Ints) -> Typed:
     kind, column = typed
     if isinstance(column, Factor):
         codes = np.append(column.codes.astype(np.int32), np.int32(-1))
-        return Typed(kind, Factor(codes.take(rows), column.levels, column.kind))
+        return Typed(kind, replace(column, codes=codes.take(rows)))
     return Typed(kind, np.append(column, np.nan).take(rows))
 
 

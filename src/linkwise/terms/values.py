@@ -157,6 +157,9 @@ def merged_levels(parts: Iterable[tuple[str, ...]]) -> tuple[str, ...]:
     union = tuple(dict.fromkeys(level for order in orders for level in order))
     if all(isinstance(order, NumberLevels) for order in orders if order):
         return NumberLevels(sorted(union, key=float))
-    if all(list(order) == sorted(order, key=level_order) for order in orders):
-        return tuple(sorted(union, key=level_order))
+    # Text is in the first of these orders. pandas gives the others to the categories that it finds in each partition.
+    keys: list[Any] = [level_order, str, *[int] * all(map(str.isdecimal, union))]
+    for key in keys:
+        if all(list(order) == sorted(order, key=key) for order in orders):
+            return tuple(sorted(union, key=key))
     return union

@@ -178,6 +178,11 @@ class Sample:
             return MemoryStore(build(self.rows("This")))
         return self.source.keep(partial(self._reader.on_rows, build), self.columns)
 
+    @property
+    def reader(self) -> Callable[[Frame], Rows]:
+        """Gives the complete rows of any partition. It holds no data, so it can go to workers."""
+        return partial(self._reader.on_rows, lambda rows: rows)
+
     def rows(self, what: str) -> Rows:
         """All the complete rows, for `what`, which needs them in memory."""
         if self._rows is None:

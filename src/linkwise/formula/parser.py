@@ -61,7 +61,7 @@ def _parse(source: str) -> Node:
         raise parser.error(
             "This ')' has no '(' before it."
             if unmatched
-            else f"Expected an operator before {parser.token.text!r}. Put a name with spaces in backticks: `leaf height`."
+            else f"Expected an operator before {parser.token.text!r}. Put a name with spaces in backticks: `leaf area`."
         )
     return tree
 
@@ -84,7 +84,7 @@ def _tokens(source: str) -> list[_Token]:
 
 
 def _in_standard_form(call: Call) -> Call:
-    """Drops a package's name. A transform learns from its first argument, so poly(x, z, degree = 2) binds its columns."""
+    """Drops a package's name. A transform learns from one argument, so poly(x, z, degree = 2) binds its columns."""
     function, arguments, keywords = call.function.rpartition("::")[2], call.arguments, call.keywords
     if function == "polym" or (function == "poly" and "degree" in call.named and call.positional[1:]):
         bound = Call(call.source, call.position, "cbind", call.positional, (None,) * len(call.positional))

@@ -30,7 +30,7 @@ class NumberLevels(tuple[str, ...]):
 
 
 class CrossedLevels(tuple[str, ...]):
-    """Levels that join those of several factors, which are in `orders`, the slowest first. `cells` has each one's parts."""
+    """Levels that join those of several factors (`orders`, the slowest first). `cells` has each one's parts."""
 
     orders: list[tuple[str, ...]]
     cells: list[tuple[str, ...]]

@@ -1,0 +1,71 @@
+"""The same rows in the columns of two designs, so that their models can be compared wherever the data are."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from linkwise.arrays import Floats
+from linkwise.data.frame import Frame
+from linkwise.data.sources import Partitions
+from linkwise.data.stores import MemoryStore, Store
+from linkwise.design.chunk import Chunk
+from linkwise.design.conditioning import Reduction
+from linkwise.design.design import Design, Encoder
+from linkwise.design.rows import Rows
+from linkwise.errors import MethodError
+from linkwise.families.response import weighted
+
+Pair = tuple[Chunk, Chunk]
+_Recipe = tuple[Callable[[Frame], Rows], Encoder, Reduction]
+
+_PAIR_ROWS = 16_384
+
+
+def paired(first: Design, second: Design) -> Store[Pair]:
+    """For designs with equal numbers of rows. Refuses if they are not the same rows of the data."""
+    designs = first, second
+    source = next((d.sample.source for d in designs if isinstance(d.sample.source, Partitions)), None)
+    if source is None:
+        _check_same_places(first.weighty_rows("This"), second.weighty_rows("This"))
+        return MemoryStore([(first.whole("This"), second.whole("This"))])
+    columns = list(dict.fromkeys(first.sample.columns + second.sample.columns))
+    if not set(columns) <= set(source.names) or first.sample.roles.given or second.sample.roles.given:
+        raise _other_data()
+    pairs = source.keep(partial(_pairs, [(d.sample.reader, d.encoder, d.reduction) for d in designs]), columns)
+    # Both were read from one model's data just now, which must be those of the other too.
+    for design, sums in zip(designs, pairs.total(lambda pair: tuple(map(_signature, pair))), strict=True):
+        if not np.allclose(sums, own := design.chunks.total(_signature), rtol=0.0, atol=1e-9 * np.abs(own).max()):
+            raise _other_data()
+    return pairs
+
+
+def _pairs(recipes: list[_Recipe], frame: Frame) -> list[Pair]:
+    rows = [read(frame) for read, _, _ in recipes]
+    _check_same_places(*rows)
+    pairs = []
+    for start in range(0, rows[0].n_rows, _PAIR_ROWS):
+        first, second = (
+            reduction.chunk(encoder.weighty_chunk(complete.part(start, start + _PAIR_ROWS)))
+            for complete, (_, encoder, reduction) in zip(rows, recipes, strict=True)
+        )
+        if first.x.n_rows != second.x.n_rows:
+            raise _other_data()
+        pairs.append((first, second))
+    return pairs
+
+
+def _check_same_places(first: Rows, second: Rows) -> None:
+    if first.scope.frame.n_rows == second.scope.frame.n_rows and not np.array_equal(first.positions, second.positions):
+        raise MethodError(
+            "These models dropped different rows for missing values. Drop those rows before fitting both."
+        )
+
+
+def _signature(chunk: Chunk) -> Floats:
+    heavy = weighted(chunk.response.y, chunk.response.mass)
+    return np.append(chunk.x.transposed_times(heavy), np.abs(heavy).sum())
+
+
+def _other_data() -> MethodError:
+    return MethodError("These models were fitted to different data or weights, so their likelihoods do not compare.")

@@ -161,7 +161,7 @@ def test_plot_and_report_write_their_files(run, tmp_path):
         (["predict", "y ~ x", "--at", "x=one"], "needs numbers"),
         (["predict", "y ~ x", "--at", "x"], "NAME=VALUES"),
         (["predict", "y ~ x", "--at", "x=0:1e12"], "past the limit"),
-        (["predict", "y ~ x", "--exposure", "t", "--at", "x=1"], "Add --at t=VALUE"),
+        (["predict", "y ~ x", "--offset", "t", "--at", "x=1"], "Add --at t=VALUE"),
         (["predict", "y ~ g", "--at", "g=e"], "not fitted to"),
         (["plot", "y ~ x", "-o", "band.doc"], ".png, .pdf or .svg"),
         (["report", "y ~ x", "-o", "no/such/folder.html"], "no folder"),

@@ -75,7 +75,7 @@ def fit(data: str, formula: str, layout: str, **options: Any) -> None:
 )
 @shared.level
 @shared.band
-@click.option("--trials", type=click.IntRange(min=1), metavar="COUNT", help="Of a new binomial observation.")
+@shared.trials
 @shared.model
 @shared.replicates
 @shared.seed
@@ -107,6 +107,7 @@ def predict(
 @shared.at("Where to hold another predictor, or the range of VARIABLE, such as temp=30,85.")
 @click.option("--prediction", is_flag=True, help="Add the band for a new observation.")
 @click.option("--interval", type=shared.one_of("confidence", "prediction"), hidden=True)
+@shared.trials
 @click.option("--no-data", is_flag=True, help="Leave out the data.")
 @shared.method(f"For the band: {_INTERVALS}.  [default: wald]")
 @shared.level
@@ -116,15 +117,19 @@ def plot(data: str, formula: str, variable: str | None, output: str, at: tuple[s
     """Draw the effect of VARIABLE, with its band and the data."""
     from linkwise.cli.fitting import fit_model
     from linkwise.cli.values import read_at
-    from linkwise.present.files import picture_format, save_picture
+    from linkwise.present.files import picture, picture_format, writable, write
     from linkwise.present.plots.canvas import offscreen
 
     _protect(data, output)
-    picture_format(output)
+    kind = picture_format(output)
     fitted = fit_model(data, formula, options)
     options["prediction"] |= options.pop("interval") == "prediction"
     options["data"] = not options.pop("no_data")
-    save_picture(fitted.plot(variable, ax=offscreen(), at=read_at(at, fitted._model), **_given(options)), output)
+    ax = fitted.plot(variable, ax=offscreen(), at=read_at(at, fitted._model), **_given(options))
+    content, lacks_letters = picture(ax, kind)
+    write(writable(output), content)
+    if lacks_letters:
+        click.echo("Note: the font lacks some letters of the labels. An SVG file would show them.", err=True)
     print(f"Wrote {output}")
 
 

@@ -59,6 +59,7 @@ model = together(*(_model_option(name, kind, text) for name, (kind, text) in MOD
 level = click.option("--level", type=float, default=0.95, help="Of the intervals.  [default: 0.95]")
 seed = click.option("--seed", type=int, default=0, help="For the bootstrap and other simulations.  [default: 0]")
 replicates = click.option("--replicates", type=int, default=2000, help="Of the bootstrap.  [default: 2000]")
+trials = click.option("--trials", type=click.IntRange(min=1), metavar="COUNT", help="Of a new binomial observation.")
 exponentiate = click.option("--exponentiate", is_flag=True, help="Give odds or rate ratios.")
 layout = click.option("--format", "layout", type=one_of("text", "json", "csv"), default="text", help="[default: text]")
 band = together(

@@ -97,9 +97,8 @@ class Slice:
         values = rows.number(_name(by))
         if len(np.unique(values[:1000])) <= 5 and len(distinct := np.unique(values)) <= 5:
             return np.asarray(distinct)
-        return np.unique(
-            np.quantile(values, _SPLITS, method="inverted_cdf", weights=rows.optional(sample.roles.frequency))
-        )
+        frequency = rows.optional(sample.roles.frequency)
+        return np.asarray(np.unique(np.quantile(values, _SPLITS, method="inverted_cdf", weights=frequency)))
 
     def columns(self) -> dict[str, Column]:
         """The rows to predict: all of the first curve, then all of the next."""

@@ -43,9 +43,9 @@ class ShowingGroups(Fit):
 
         model, groups = self._model, self._term(factor).factor
         cut = Slice.of(model, variable, None, at, _CURVE_POINTS)
-        effect = scenes.Scene(cut, Request.of(model, level, "wald"), data=data).effect()
+        scene = scenes.Scene(cut, Request.of(model, level, "wald"), data=data)
         curves = group_curves(cut, model.design.columns_of(groups.nodes), groups.codes)
-        effects.draw_effect(ax := canvas.axes(ax), scenes.with_groups(effect, curves, groups.name, groups.size))
+        effects.draw_effect(ax := canvas.axes(ax), scene.with_groups(curves, groups.name, groups.size))
         return ax
 
     @quiet

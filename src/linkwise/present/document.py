@@ -23,7 +23,7 @@ _HEADINGS = {
     "edf": "edf",
     "ref_df": "Ref. df",
     "df_resid": "Resid. df",
-    "sd": "SD",
+    "std_dev": "Std. Dev.",
     "aic": "AIC",
     "bic": "BIC",
 }

@@ -2,6 +2,7 @@
 
 import io
 import os
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _FORMATS = ("png", "pdf", "svg", "jpg", "jpeg", "tif", "tiff", "webp")
+_UNDATED: dict[str, Any] = {"svg": dict.fromkeys(["Date", "Creator", "Format", "Type"]), "pdf": {"CreationDate": None}}
+"""So that the same plot is the same file."""
 
 
 def writable(location: str | os.PathLike[str]) -> Path:
@@ -43,17 +46,17 @@ def picture_format(location: str) -> str:
     return ending
 
 
-def picture(ax: "Axes", kind: str) -> bytes:
-    stream = io.BytesIO()
-    undated: dict[str, Any] = {
-        "svg": {"Date": None, "Creator": None, "Format": None, "Type": None},
-        "pdf": {"CreationDate": None},
-    }
-    figure = ax.get_figure()
+def picture(ax: "Axes", kind: str) -> tuple[bytes, bool]:
+    """The file's content, and whether it lacks letters that the font has not got.
+
+    An SVG never does: its text stays text, for the viewer to set.
+    """
+    import matplotlib
+
+    stream, figure = io.BytesIO(), ax.get_figure()
     assert figure is not None
-    figure.figure.savefig(stream, format=kind, dpi=150, metadata=undated.get(kind))
-    return stream.getvalue()
-
-
-def save_picture(ax: "Axes", location: str) -> None:
-    write(writable(location), picture(ax, picture_format(location)))
+    settings = {"svg.fonttype": "none", "svg.hashsalt": "linkwise"}
+    with matplotlib.rc_context(settings), warnings.catch_warnings(record=True) as caught:  # type: ignore[arg-type]
+        warnings.simplefilter("always")
+        figure.figure.savefig(stream, format=kind, dpi=150, metadata=_UNDATED.get(kind))
+    return stream.getvalue(), kind != "svg" and any("Glyph" in str(warning.message) for warning in caught)

@@ -1,11 +1,9 @@
 """The report: one page that needs nothing else, with its pictures inside it."""
 
 import base64
-import warnings
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-import matplotlib
 from matplotlib.axes import Axes
 
 from linkwise.present.document import Block
@@ -42,8 +40,5 @@ def page(title: str, sections: Sequence[Section], version: str) -> str:
 
 
 def drawn(description: str, draw: Callable[[Axes], object]) -> Picture:
-    """Text stays text, for the browser to set: it has fonts for scripts that matplotlib has not."""
-    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "linkwise"}), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        draw(ax := canvas.offscreen(_SIZE))
-        return Picture(description, base64.b64encode(picture(ax, "svg")).decode())
+    draw(ax := canvas.offscreen(_SIZE))
+    return Picture(description, base64.b64encode(picture(ax, "svg")[0]).decode())

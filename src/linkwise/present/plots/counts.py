@@ -64,7 +64,7 @@ def draw_rootogram(ax: Axes, table: Table, response: str) -> None:
     ax.set_ylim(canvas.padded(*canvas.span(expected, expected - observed, [0])))
     canvas.whole_ticks(ax, "x")
     canvas.legend(ax, [(line, "Expected"), (bars, "Observed")])
-    canvas.label(ax, response, "Square root of the number of rows")
+    canvas.label(ax, response, "Square root of frequency")
     width = values[1] - values[0] if len(values) > 1 else 1
     binned = f"Each bar holds {width:,.0f} counts, from its place upwards." if width > 1 else ""
     canvas.caption(

@@ -83,7 +83,7 @@ def _set_range(ax: Axes, values: Floats, logarithmic: bool) -> tuple[float, floa
         ax.tick_params(axis="x", which="minor", length=0)
     else:
         left, right = canvas.padded(*canvas.span(values), 0.08)
-        ax.locator_params(axis="x", nbins=6)
+        ax.locator_params(axis="x", nbins=5)
     ax.set_xlim(left, right)
     return float(left), float(right)
 

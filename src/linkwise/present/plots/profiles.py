@@ -28,7 +28,7 @@ def draw_profile(ax: Axes, parameter: str, traces: list[Trace], cutoff: float, l
     entries.append((ax.axhline(cutoff, color=canvas.FAINT, linewidth=0.9, zorder=1), f"{level} cut-off"))
     ax.set_xlim(canvas.padded(*canvas.span(traces[0].values, *(trace.limits for trace in traces)), 0.03))
     ax.set_ylim(0, 2.2 * cutoff)
-    ax.locator_params(axis="x", nbins=7)
+    ax.locator_params(axis="x", nbins=5)
     canvas.legend(ax, entries)
     canvas.label(ax, parameter, "Likelihood-ratio statistic")
     canvas.caption(ax, ["Each interval holds the values at which its curve is under the cut-off."])

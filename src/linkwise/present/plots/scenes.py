@@ -1,7 +1,8 @@
 """Gathers what an effect plot shows: the tables of a slice, the data, and the words."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -9,12 +10,13 @@ import numpy as np
 from linkwise.arrays import Floats, Ints
 from linkwise.data.tables import Table
 from linkwise.design.rows import Rows
-from linkwise.errors import MethodError, OptionError
+from linkwise.errors import MethodError, OptionError, listing
+from linkwise.inference.bootstrap import checked_count
 from linkwise.inference.grids import size_of
 from linkwise.inference.intervals import Request
 from linkwise.inference.predictions import prediction_table
 from linkwise.inference.predictive.outlook import Outlook
-from linkwise.inference.predictive.tables import prediction_intervals
+from linkwise.inference.predictive.tables import prediction_intervals, size_columns
 from linkwise.inference.slices import Seen, Slice, is_binary, usual_trials, with_gaps
 from linkwise.present import labels, numbers
 from linkwise.present.plots.canvas import MOST_LABELS
@@ -30,7 +32,7 @@ _WHOSE = {
 }
 
 
-@dataclass
+@dataclass(frozen=True, eq=False)
 class Scene:
     cut: Slice
     request: Request
@@ -38,142 +40,152 @@ class Scene:
     simultaneous: bool = False
     prediction: bool = False
     data: bool = True
-    trials: float | None = None
+    trials: int | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
 
     def effect(self) -> Effect:
-        cut, model = self.cut, self.cut.model
-        rows = cut.grid.rows(cut.columns(), **self.options)
-        self._is_binary, self._is_stepped, self._caption = is_binary(model), False, self._settings()
-        table = self._table(rows)
-        count = size_of(cut.x)
-        is_crowded = not cut.is_continuous and count > MOST_LABELS
-        order = np.argsort(table["estimate"][:count], kind="stable") if is_crowded else np.arange(count)
-        seen = cut.seen(rows) if self.data and not is_crowded and model.design.sample.in_memory else None
-        names = (
-            [""]
-            if cut.by is None
-            else labels.value_names(model, cut.by, cut.splits, cut.grid.variables[cut.by].is_categorical)
-        )
-        x = np.asarray(cut.x if cut.is_continuous else np.arange(count), dtype=float)
-        curves = [
-            Curve(
-                x,
-                {column: values[place * count + order] for column, values in table.items()},
-                self._points(seen, place),
-                name,
-            )
-            for place, name in enumerate(names)
-        ]
-        bands = self._bands()
-        caption = [
-            *([f"{bands['conf']}s." if not cut.is_continuous else f"{bands['conf']}."] if len(bands) == 1 else []),
-            *self._caption,
-        ]
+        cut, bands = self.cut, self._bands()
+        only_band = f"{bands['conf']}{'' if cut.is_continuous else 's'}." if len(bands) == 1 else ""
         return Effect(
-            self._predictor(order),
-            labels.mean_name(model, self.scale),
-            curves,
-            [*caption, *self._about(seen)],
+            self._predictor(),
+            labels.mean_name(cut.model, self.scale),
+            self._curves(),
+            [only_band, *self._about_settings(), *self._about_observations(), *self._about_data()],
             cut.by or "",
             bands,
-            self._is_binary and self.scale == "response" and cut.is_continuous,
-            self._is_stepped,
+            is_binary=self._is_binary and self.scale == "response" and cut.is_continuous,
+            is_stepped=self.prediction and self._outlook.distribution.family.discrete,
         )
 
-    def _predictor(self, order: Ints) -> Predictor:
-        cut, model = self.cut, self.cut.model
-        name = labels.column_name(model, cut.variable)
-        if cut.is_continuous:
-            return Predictor(name, model.design.sample.learnt.kinds.get(cut.variable, "number"))
-        levels = labels.value_names(model, cut.variable, cut.x, exact=True)
-        return Predictor(name, "factor", [levels[place] for place in order])
+    def with_groups(self, curves: Floats, name: str, total: int) -> Effect:
+        """The effect, with a thin line for each row of `curves`."""
+        effect = self.effect()
+        some = f"{len(curves)} of the {total:,} groups are drawn." if len(curves) < total else ""
+        return replace(
+            effect,
+            curves=[replace(effect.curves[0], name="Typical group")],
+            others=list(curves[:, self._order]),
+            others_name=f"Each {name}",
+            caption=[*effect.caption, some],
+        )
 
-    def _table(self, rows: Rows) -> Table:
-        model = self.cut.model
+    # The numbers.
+
+    @cached_property
+    def _rows(self) -> Rows:
+        return self.cut.grid.rows(self.cut.columns(), **self.options)
+
+    @cached_property
+    def _is_binary(self) -> bool:
+        return is_binary(self.cut.model)
+
+    @cached_property
+    def _table(self) -> Table:
+        model, rows = self.cut.model, self._rows
         found = prediction_table(model, rows, self.scale, self.request, False, self.options)
         table = {name: found[name] for name in _LIMITS}
         if self.simultaneous:
             found = prediction_table(model, rows, self.scale, self.request, True, self.options)
             table |= {"joint_low": found["conf_low"], "joint_high": found["conf_high"]}
         if self.prediction:
-            table |= self._observations(rows)
+            found = prediction_intervals(self._outlook, self.request.level, "predictive")
+            table |= {name: found[name] / found.get("trials", 1) for name in ("pred_low", "pred_high")}
         return {name: with_gaps(values, rows) for name, values in table.items()}
 
-    def _observations(self, rows: Rows) -> Table:
-        model, trials = self.cut.model, self.trials
+    @cached_property
+    def _outlook(self) -> Outlook:
+        model = self.cut.model
+        trials: float | None = self.trials
         if self.scale == "link":
-            raise OptionError(
-                "A new observation has no place on the link scale. Leave out the scale or the prediction band."
-            )
+            raise OptionError("A new observation has no place on the link scale. Leave out the scale or the band.")
         if self._is_binary and trials is None:
-            raise MethodError(
-                "A new yes or no is 0 or 1, so it has no band. Give trials= for the share of successes in that many."
-            )
-        if model.family.has_trials and trials is None:
-            trials = usual_trials(model)
-        outlook = Outlook.of(model, rows, self.options, None, trials)
-        found = prediction_intervals(outlook, self.request.level, "predictive")
-        self._is_stepped = outlook.distribution.family.discrete
-        if trials is not None:
-            self._caption.append(f"A new observation has {numbers.counted(trials, 'trial')}.")
-        elif "weight" in found:
-            self._caption.append(f"A new observation has a weight of {numbers.number(found['weight'][0])}.")
-        if np.any(np.greater(model.extra_spread(rows, **self.options), 0)):
-            self._caption.append("The prediction band allows for a new group.")
-        return {name: found[name] / (trials or 1) for name in ("pred_low", "pred_high")}
+            raise MethodError("A new yes or no is 0 or 1, so it has no band. Give trials= for the share in that many.")
+        if model.family.has_trials:
+            trials = usual_trials(model) if trials is None else checked_count("trials", trials)
+        return Outlook.of(model, self._rows, self.options, None, trials)
 
-    def _points(self, seen: Seen | None, place: int) -> Points | None:
-        if seen is None:
+    @property
+    def _is_crowded(self) -> bool:
+        return not self.cut.is_continuous and size_of(self.cut.x) > MOST_LABELS
+
+    @cached_property
+    def _order(self) -> Ints:
+        """Of the values along the axis. Levels that are too many to name go by size."""
+        count = size_of(self.cut.x)
+        return np.argsort(self._table["estimate"][:count], kind="stable") if self._is_crowded else np.arange(count)
+
+    @cached_property
+    def _seen(self) -> Seen | None:
+        is_drawn = self.data and not self._is_crowded and self.cut.model.design.sample.in_memory
+        return self.cut.seen(self._rows) if is_drawn else None
+
+    def _curves(self) -> list[Curve]:
+        cut, count, names = self.cut, len(self._order), [""]
+        if cut.by is not None:
+            names = labels.value_names(cut.model, cut.by, cut.splits, exact=cut.grid.variables[cut.by].is_categorical)
+        x = np.asarray(cut.x if cut.is_continuous else np.arange(count), dtype=float)
+        curves = []
+        for place, name in enumerate(names):
+            own = {column: values[place * count + self._order] for column, values in self._table.items()}
+            curves.append(Curve(x, own, self._points(place), name))
+        return curves
+
+    def _points(self, place: int) -> Points | None:
+        if (seen := self._seen) is None:
             return None
         own = seen.curve == place
         if self.scale == "link" and self.cut.model.family.link.name != "identity":
             return Points(seen.x[own]) if self.cut.is_continuous else None
-        weights = None if seen.mass is None else seen.mass[own] / np.median(seen.mass)
-        return Points(seen.x[own], seen.y[own], weights)
+        return Points(seen.x[own], seen.y[own], None if seen.mass is None else seen.mass[own] / np.median(seen.mass))
+
+    # The words.
+
+    def _predictor(self) -> Predictor:
+        cut, model = self.cut, self.cut.model
+        name = labels.column_name(model, cut.variable)
+        if cut.is_continuous:
+            return Predictor(name, model.design.sample.learnt.kinds.get(cut.variable, "number"))
+        levels = labels.value_names(model, cut.variable, cut.x, exact=True)
+        return Predictor(name, "factor", [levels[place] for place in self._order])
 
     def _bands(self) -> dict[str, str]:
         level, noun = numbers.percent(self.request.level), "band" if self.cut.is_continuous else "interval"
-        method = "" if self.request.method == "wald" else f"{INTERVALS[self.request.method]} "
-        bands = {"conf": f"{level} {method or 'confidence '}{noun}"}
+        method = "confidence" if self.request.method == "wald" else INTERVALS[self.request.method]
+        bands = {"conf": f"{level} {method} {noun}"}
         if self.simultaneous:
             bands["joint"] = f"{level} simultaneous {noun}"
         if self.prediction:
             bands["pred"] = f"{level} prediction {noun}"
         return bands
 
-    def _settings(self) -> list[str]:
-        cut, model = self.cut, self.cut.model
-        sentences = [f"Held at {labels.settings(model, cut.held)}."] if cut.held else []
-        groups = model.design.columns_of(
-            [node for node in model.design.sample.variables.factors if node is not model.design.sample.roles.cluster]
-        )
-        unnamed = [name for name in groups if name not in (cut.variable, cut.by, *cut.held)]
+    def _about_settings(self) -> Iterator[str]:
+        cut, design = self.cut, self.cut.model.design
+        if cut.held:
+            yield f"Held at {labels.settings(cut.model, cut.held)}."
+        groups = [node for node in design.sample.variables.factors if node is not design.sample.roles.cluster]
+        unnamed = set(design.columns_of(groups)) - {cut.variable, cut.by, *cut.held}
         if group := self.options.get("group") or (unnamed and "typical"):
-            sentences.append(f"For {_WHOSE.get(str(group).lower(), group)}.")
+            yield f"For {_WHOSE[str(group).lower()]}."
+        if excluded := self.options.get("exclude"):
+            yield f"Without {excluded if isinstance(excluded, str) else listing(excluded)}."
         if cut.n_splits > size_of(cut.splits):
-            sentences.append(f"The first {size_of(cut.splits)} of {cut.n_splits:,} levels of {cut.by} are shown.")
-        return sentences
+            yield f"The first {size_of(cut.splits)} of {cut.n_splits:,} levels of {cut.by} are shown."
 
-    def _about(self, seen: Seen | None) -> list[str]:
-        if seen is None:
-            return []
+    def _about_observations(self) -> Iterator[str]:
+        if not self.prediction:
+            return
+        for size, values in size_columns(self._outlook).items():
+            amount = numbers.counted(values[0], "trial") if size == "trials" else f"a weight of {values[0]:.4g}"
+            yield f"A new observation has {amount}."
+        if np.any(np.greater(self.cut.model.extra_spread(self._rows, **self.options), 0)):
+            yield "The prediction band allows for a new group."
+
+    def _about_data(self) -> Iterator[str]:
+        if (seen := self._seen) is None:
+            return
         design = self.cut.model.design
-        sentences = (
-            ["The data are scaled to that offset or exposure."]
-            if self.cut.rescales and self.scale == "response"
-            else []
-        )
+        if self.cut.rescales and self.scale == "response":
+            yield f"The data are scaled to the same {'offset' if design.offsets else 'exposure'}."
         if seen.rows.n_rows < design.n_rows:
             evenly = ", up to half of them of each outcome" if self._is_binary else ""
-            sentences.append(f"{seen.rows.n_rows:,} of the {design.n_rows:,} rows are drawn{evenly}.")
-        return sentences
-
-
-def with_groups(effect: Effect, curves: Floats, name: str, total: int) -> Effect:
-    """The same, with a thin line for each row of `curves`."""
-    some = [f"{len(curves)} of its {total:,} levels are drawn."] if len(curves) < total else []
-    main = replace(effect.curves[0], name="Typical group")
-    return replace(
-        effect, curves=[main], others=list(curves), others_name=f"Each {name}", caption=[*effect.caption, *some]
-    )
+            yield f"{seen.rows.n_rows:,} of the {design.n_rows:,} rows are drawn{evenly}."

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
+from mixed.mixed_cases import DATA, REFERENCE, columns, fitted, limits
 from numpy.testing import assert_allclose
 
 import linkwise as lw
-from mixed.mixed_cases import DATA, REFERENCE, columns, fitted, limits
 
 INFERENCE = REFERENCE["inference"]
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
+from mixed.mixed_cases import DATA, columns, fitted, limits
 from numpy.testing import assert_allclose
 from scipy import integrate, optimize, special, stats
 
 import linkwise as lw
-from mixed.mixed_cases import DATA, columns, fitted, limits
 
 MADE, SLEEP = DATA["made"], DATA["sleepstudy"]
 
@@ -165,3 +165,14 @@ def test_icc_of_a_binary_response_follows_the_sd():
     assert_allclose(
         columns(fit.icc(), "estimate", "conf_low", "conf_high"), variances / (variances + np.pi**2 / 3), rtol=1e-5
     )
+
+
+def test_a_variance_near_zero_does_not_blow_up_a_new_groups_interval():
+    rng = np.random.default_rng(5)
+    within, between = rng.normal(size=(12, 6)), rng.normal(size=(12, 1))
+    within -= within.mean(axis=1, keepdims=True)
+    y = within + between / between.std(ddof=1) * np.sqrt(1.01 * within.var(axis=1, ddof=1).mean() / 6)
+    fit = lw.glmm("y ~ 1 + (1 | g)", {"y": y.ravel(), "g": np.repeat(np.arange(12), 6)})
+    error, low, high = columns(fit.predict({"g": [99]}), "std_error", "conf_low", "conf_high")
+    assert fit.auxiliary["sd(Intercept | g)"] > 0
+    assert 2.2 < (high - low) / (2 * error) < 2.6

@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
+from mixed.mixed_cases import DATA, columns, limits
 from numpy.testing import assert_allclose
 from scipy import integrate, linalg, optimize, special, stats
 
 import linkwise as lw
 from linkwise.fitting.mixed.elimination import Elimination
 from linkwise.fitting.mixed.structure import Factor, Grouping, Structure
-from mixed.mixed_cases import DATA, columns, limits
 
 MADE = DATA["made"]
 
@@ -106,3 +106,9 @@ def test_thousands_of_outer_levels_need_no_dense_matrix():
     fit = lw.glmm("y ~ 1 + (1 | outer/inner)", {"y": y, "outer": rows // 4, "inner": rows // 2 % 2})
     assert fit._model.problem.structure.n_dense == 0
     assert_allclose(list(fit.auxiliary.values()), [1, 0.5, 1], rtol=0.05)
+
+
+def test_a_wild_step_never_looks_like_progress():
+    model = lw.glmm("normal ~ x + (x | a)", MADE)._model
+    losses = model.surface.evaluate_many(model.params + np.outer([10, 40, 160], [-100, 1, 1e4, -1e4, 1, -1]))[0]
+    assert (losses > model.optimum.loss).all()

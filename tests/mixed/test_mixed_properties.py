@@ -5,10 +5,10 @@ import pickle
 import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from mixed.mixed_cases import DATA, columns
 from numpy.testing import assert_allclose
 
 import linkwise as lw
-from mixed.mixed_cases import DATA, columns
 
 MADE = DATA["made"]
 quick = settings(max_examples=8, deadline=None, derandomize=True, database=None)

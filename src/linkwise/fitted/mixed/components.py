@@ -25,7 +25,7 @@ class _Fisher(Link):
         return np.tanh(eta)
 
     def derivative(self, eta: Floats) -> Floats:
-        return 1 / np.cosh(eta) ** 2
+        return np.asarray(1 / np.cosh(eta) ** 2)
 
     def bends(self, eta: Floats) -> tuple[Numbers, Numbers]:
         return -2 * np.tanh(eta), 4 - 6 * self.derivative(eta)

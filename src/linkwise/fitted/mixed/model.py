@@ -226,7 +226,7 @@ class MixedModel(PredictingModel):
         return {name: float(one.scale.answer(one.values(self.params))[0]) for name, one in self.auxiliary.items()}
 
     def notes(self) -> list[str]:
-        singular = [not root.diagonal().all() for root in self.roots]
+        singular = [not root.any(axis=0).all() for root in self.roots]
         return description.boundary_notes(self.terms, self._auxiliary_values(), singular)
 
     def facts(self) -> list[str]:

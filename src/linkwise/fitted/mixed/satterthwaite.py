@@ -17,6 +17,8 @@ class Satterthwaite:
 
     def __init__(self, surface: MixedSurface, optimum: MixedOptimum, most: float) -> None:
         self._params, self._covariance, self._most = optimum.params, optimum.covariance, most
+        # A group's own variance is a difference of mean squares. Near zero the rule would give it almost no df.
+        self._least = max((min(term.factor.size for term in surface.problem.terms) - 1) / 2, 1.0)
         first = optimum.parameters.n_fixed
         self._fixed_covariance = np.zeros_like(self._covariance)
         self._fixed_covariance[:first, :first] = self._covariance[:first, :first]
@@ -37,14 +39,14 @@ class Satterthwaite:
 
     def df(self, estimands: Estimands) -> Floats:
         """Infinite for a function of the variances alone, which is no t statistic."""
-        if not estimands.not_profilable and not estimands.variances(self._params, self._fixed_covariance).any():
+        if not estimands.has_own_variance and not estimands.variances(self._params, self._fixed_covariance).any():
             return np.full(estimands.size, np.inf)
         variances = estimands.variances(self._params, self._covariance)
         doubt = sum(
             ((estimands.variances(*up) - estimands.variances(*down)) / (2 * _STEP * variances)) ** 2
             for up, down in self._sides
         )
-        return np.asarray(np.fmin(2 / doubt, self._most))
+        return np.asarray(np.fmax(np.fmin(2 / doubt, self._most), self._least * estimands.has_own_variance))
 
     def joint_df(self, jacobian: Floats) -> float:
         """Matches the mean of F, as a sum of independent squared t statistics."""

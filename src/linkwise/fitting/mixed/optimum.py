@@ -67,7 +67,7 @@ def maximise_mixed(surface: MixedSurface, start: Floats, *, choose_points: bool 
 
 def _minimum(surface: MixedSurface, start: Floats, information: Floats | None = None) -> Solution:
     solution = minimise(
-        surface, start, information=information, tolerance=_TOLERANCE, iterations=150, final_information=False
+        surface, start, information=information, tolerance=_TOLERANCE, iterations=300, final_information=False
     )
     if not solution.converged:
         raise _failure(surface)

@@ -48,7 +48,14 @@ def starting_point(problem: Problem, family: Family, coefficients: Floats) -> tu
     assert mode is not None
     # The standard error of one row's linear predictor: a unit that follows the response's.
     unit = math.sqrt(count / float(np.abs(mode.terms.weight).sum()))
-    charts = [Triangular(unit * np.eye(term.width), term.bar.correlated) for term in problem.terms]
+    # A Cholesky factor is well conditioned when the directions of most variance come first.
+    charts = [
+        Triangular(
+            unit * (np.linalg.svd(root)[0] if term.bar.correlated and term.width > 1 else np.eye(term.width)),
+            term.bar.correlated,
+        )
+        for term, root in zip(problem.terms, roots, strict=True)
+    ]
     parameters = Parameters(len(coefficients), charts, conditional.family)
     params = np.concatenate([coefficients, *map(Triangular.coordinates, charts, roots), conditional.own])
     return parameters, off_boundary(parameters, params, _LEAST_ROOT / 10), mode

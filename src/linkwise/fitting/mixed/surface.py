@@ -18,7 +18,7 @@ from linkwise.families.base import Curvature, Family
 from linkwise.fitting.mixed.charts import Chart, Triangular
 from linkwise.fitting.mixed.conditional import Conditional
 from linkwise.fitting.mixed.curvature import WorkingModel, differenced_hessian
-from linkwise.fitting.mixed.modes import Mode, find_mode
+from linkwise.fitting.mixed.modes import Mode, NoMode, find_mode
 from linkwise.fitting.mixed.problem import Problem
 from linkwise.fitting.mixed.quadrature import Quadrature, laplace
 from linkwise.fitting.surface import Point, Surface, Walls, crossed_bounds
@@ -178,7 +178,10 @@ class MixedSurface(Surface):
             )
         ]
         own_slopes = integral.own_slopes + own.offset_slopes + own.weight @ halves + own.score @ moved_rows
-        loss = integral.loss + own.offset + 0.5 * elimination.log_determinant + float(adjoint @ mode.residual)
+        # The loss's change over the last, untaken step to the modes. If it is not small, rounding has swamped them.
+        if not abs(remainder := float(adjoint @ mode.residual)) < 0.1:
+            raise NoMode
+        loss = integral.loss + own.offset + 0.5 * elimination.log_determinant + remainder
         moved_rows *= mode.terms.weight
         moved_rows -= bends
         return loss, np.add(moved_rows, integral.score, out=moved_rows), root_slopes, own_slopes

@@ -92,7 +92,7 @@ class Slice:
         if known.is_categorical or size_of(known.typical) > 1:
             return known.typical
         if not sample.in_memory:
-            return known.low + np.array(_SPLITS) * (known.high - known.low)
+            return np.asarray(np.interp(_SPLITS, [0, 1], [known.low, known.high]))
         rows = self.model.design.weighty_rows("A plot")
         values = rows.number(_name(by))
         if len(np.unique(values[:1000])) <= 5 and len(distinct := np.unique(values)) <= 5:

@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colorbar import Colorbar
+from matplotlib.colors import to_hex, to_rgb
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import MaxNLocator
@@ -170,6 +171,12 @@ def dots(count: int) -> dict[str, Any]:
     crowding = max(count / 60, 1.0)
     size, alpha = max(20 / crowding**0.45, 3), max(0.65 / crowding**0.25, 0.2)
     return {"s": size, "alpha": alpha, "linewidths": 0, "rasterized": count > 1000}
+
+
+def paler(colour: str) -> str:
+    """For intervals that crowd together: transparent ones would add up, and hide their estimates."""
+    red, green, blue = (0.65 + 0.35 * part for part in to_rgb(colour))
+    return to_hex((red, green, blue))
 
 
 def span(*arrays: Any) -> tuple[float, float]:

@@ -160,9 +160,12 @@ def _bands(ax: Axes, x: Floats, table: Table, colour: str, place: int, is_steppe
 def _bars(ax: Axes, x: Floats, table: Table, colour: str, place: int, is_stepped: bool) -> Line2D:
     weight = float(np.clip(20 / len(x), 0.25, 1))
     shared: dict[str, Any] = {"color": colour, "rasterized": len(x) > 1000, "zorder": 3}
-    for band, width, alpha in (("pred", 9, 2 * _PREDICTION_ALPHA), ("joint", 0.9, 1), ("conf", 2, weight)):
+    pale: dict[str, Any] = {"color": canvas.paler(colour), "zorder": 2} if len(x) > canvas.MOST_LABELS else {}
+    for band, width, alpha in (("pred", 9, 2 * _PREDICTION_ALPHA), ("joint", 0.9, 1), ("conf", 2, 1)):
         if f"{band}_low" in table:
-            ax.vlines(x, table[f"{band}_low"], table[f"{band}_high"], linewidth=width * weight, alpha=alpha, **shared)
+            ax.vlines(
+                x, table[f"{band}_low"], table[f"{band}_high"], linewidth=width * weight, alpha=alpha, **shared | pale
+            )
     if len(x) <= canvas.MOST_LABELS:
         ax.plot(np.tile(x, 2), np.r_[table["conf_low"], table["conf_high"]], "_", markersize=11 * weight, **shared)
     return ax.plot(x, table["estimate"], canvas.MARKERS[place % 8], markersize=6 * weight, **shared)[0]

@@ -53,8 +53,14 @@ def draw_intervals(
     rows, colour = np.arange(len(names)), canvas.COLOURS[0]
     if reference is not None:
         ax.axvline(reference, color=canvas.FAINT, linewidth=0.8, linestyle="--", zorder=1)
-    lines: dict[str, Any] = {"linewidth": 0.7, "alpha": 0.35, "rasterized": True} if is_crowded else {"linewidth": 1.6}
-    ax.hlines(rows, lows.clip(left, right), highs.clip(left, right), color=colour, **lines)
+    lines: dict[str, Any] = {"linewidth": 0.7, "rasterized": True} if is_crowded else {"linewidth": 1.6}
+    ax.hlines(
+        rows,
+        lows.clip(left, right),
+        highs.clip(left, right),
+        color=canvas.paler(colour) if is_crowded else colour,
+        **lines,
+    )
     inside = np.where((estimates > left) & (estimates < right), estimates, np.nan)
     ax.plot(inside, rows, "o", color=colour, markersize=1.5 if is_crowded else 5, rasterized=len(names) > 1000)
     for beyond, edge, arrow in ((lows < left, left, "<"), (highs > right, right, ">")):

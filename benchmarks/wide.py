@@ -50,12 +50,17 @@ def calling(fitter: str, call: Callable[[Any, pd.DataFrame], Any]) -> Case:
 
 def commanding(command: str, *rest: str) -> Case:
     def prepare(rows: int) -> Callable[[], Any]:
-        from linkwise.cli import main
-
         _counts(rows).to_csv("rows.csv", index=False)
-        return partial(main, [command, "rows.csv", _COUNTS, *rest, "--family", "poisson"], standalone_mode=False)
+        return partial(_command, [command, "rows.csv", _COUNTS, *rest, "--family", "poisson"])
 
     return prepare
+
+
+def _command(arguments: list[str]) -> None:
+    from linkwise import cli
+
+    if status := cli.main(arguments):
+        raise RuntimeError(f"linkwise {arguments[0]} exited with {status}.")
 
 
 def _saved(suffix: str, rows: int) -> str:

@@ -1,7 +1,9 @@
 """A mistake is shown in its place, and input past a limit is refused before its memory is taken."""
 
+import re
 import string
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -9,6 +11,7 @@ import polars as pl
 import pytest
 
 import linkwise as lw
+from linkwise import limits
 from linkwise.errors import DataError, FormulaError, LimitError
 
 RNG = np.random.default_rng(0)
@@ -146,6 +149,12 @@ def test_many_labels_in_rows_that_are_dropped_are_no_fault():
     number = np.arange(120_000)
     data = {"y": np.where(number < 30, number, np.nan), "id": np.where(number < 30, number % 3, number)}
     assert len(lw.glm("y ~ factor(id)", data).names) == 3
+
+
+def test_the_manual_states_every_limit():
+    page = (Path(__file__).parents[2] / "docs" / "formulas.md").read_text()
+    stated = {int(number.replace(",", "")) for number in re.findall(r"\| ([\d,]+) \|\n", page)}
+    assert stated == {limit.most for limit in vars(limits).values() if isinstance(limit, limits.Limit)}
 
 
 def test_formulas_near_the_limits_work():

@@ -130,10 +130,10 @@ class Scope:
         if (function := FUNCTIONS.get(node.function)) is None:
             raise _unknown_function(node)
         positional, named = self._arguments(node, function)
-        value = function(*positional, **named)
-        if node.function == "cbind" and isinstance(value, Columns):
-            return Columns(value.matrix, _bound_names(node))
-        return value
+        result = function(*positional, **named)
+        if node.function == "cbind" and isinstance(result, Columns):
+            return Columns(result.matrix, _bound_names(node))
+        return result
 
     def _arguments(
         self, call: Call, function: Callable[..., Any], skip: int = 0

@@ -17,6 +17,7 @@ from linkwise.families.shaped import ShapedFamily, summed
 from linkwise.families.stirling import poisson_peak
 
 _POISSON = Poisson()
+_FLOOR = 1e-6
 
 
 class GeneralizedPoisson(ShapedFamily):
@@ -54,19 +55,23 @@ class GeneralizedPoisson(ShapedFamily):
     def starting_mean(self, response: Response) -> Floats:
         return 0.5 * (_POISSON.starting_mean(response) + response.y.mean())
 
-    def _rate(self, y: Floats, mu: Numbers) -> Floats:
-        """t, and one where y is zero, which no formula then depends on."""
-        return np.asarray(y + self._k * (mu - y) + (y == 0))
+    def _rate(self, y: Floats, mu: Numbers) -> tuple[Floats, Numbers]:
+        """t / y, no less than a floor, and how far below the floor it is in proportion. It is one where y is 0 or 1.
+
+        Below the floor log(t) goes on as a parabola, so that a solver can start from an impossible mean and be led out.
+        """
+        ratio = np.asarray(1 + self._k * (mu - y) * ((y > 1) / np.maximum(y, 1)))
+        if not ratio.min(initial=1.0) < _FLOOR:
+            return ratio, 0.0
+        return np.maximum(ratio, _FLOOR), np.maximum(1 - ratio / _FLOOR, 0.0)
 
     def _loss(self, y: Floats, mu: Numbers) -> Floats:
         """Minus the log-probability, but for the Poisson's at a mean of y."""
-        excess, zero = self._k * (mu - y), y == 0
-        count = y + zero
-        inside = excess - (y - 1) * np.log1p(excess / count) - np.log(self._k * mu / count)
-        # The formula has no pole at y = 1, so a one stays possible and the likelihood smooth.
-        return np.where(
-            zero, excess, np.where(y == 1, excess - np.log(self._k * mu), np.where(excess <= -y, np.inf, inside))
+        (ratio, short), k = self._rate(y, mu), self._k
+        inside = (y - 1) * (np.log(ratio) - short * (1 + 0.5 * short)) + np.log(
+            np.where(y > 0, k * mu / np.maximum(y, 1), 1.0)
         )
+        return np.asarray(k * (mu - y) - inside)
 
     @quiet
     def unit_deviance(self, y: Floats, mu: Floats) -> Floats:
@@ -76,9 +81,10 @@ class GeneralizedPoisson(ShapedFamily):
         return 2 * (self._loss(y, mu) - self._loss(y, best))
 
     def mean_derivatives(self, y: Floats, mu: Floats) -> MeanDerivatives:
-        some, share = y > 0, self._k * mu / self._rate(y, mu)
-        first = np.where(y > 1, (y - 1) * share, 0.0)
-        return self._k * mu - some - first, some + first * share, -2 * (some + first * share * share)
+        ratio, short = self._rate(y, mu)
+        some, share = y > 0, self._k * mu / (ratio * np.maximum(y, 1))
+        first = np.maximum(y - 1, 0) * share
+        return self._k * mu - some - first * (1 + short), some + first * share, -2 * (some + first * share * share)
 
     # The expected information can be negative under underdispersion, so the quasi-likelihood's stands in for it.
 
@@ -96,10 +102,11 @@ class GeneralizedPoisson(ShapedFamily):
     def own_terms(self, response: Response, eta: Floats) -> ShapeTerms:
         y, mu, k, slope = response.y, self.link.inverse(eta), self._k, self.link.relative_derivative(eta)
         counts, places = response.distinct
-        some, more, rate, excess = y > 0, np.maximum(y - 1, 0), np.where(y > 1, self._rate(y, mu), 1.0), k * (mu - y)
+        (rate, short), excess = self._rate(y, mu), k * (mu - y)
+        some, more, rate = y > 0, np.maximum(y - 1, 0), rate * np.maximum(y, 1)
         first, second, _ = self.mean_derivatives(y, mu)
         ratio, share = excess / rate, k * mu / rate
-        gradient, mixed = -0.5 * (excess - some - more * ratio), more * share * y / rate
+        gradient, mixed = -0.5 * (excess - some - more * ratio * (1 + short)), more * share * (1 + short - ratio)
         return ShapeTerms(
             self._loss(y, mu) - poisson_peak(counts).take(places),
             *self.in_eta(eta, slope, first, second),

@@ -15,7 +15,7 @@ from linkwise.design.design import Design
 from linkwise.design.rows import Rows
 from linkwise.errors import DataError, MethodError, choose, listing
 from linkwise.families import LINKS
-from linkwise.fitted.base import FittedModel, ZeroPart, refuse_options
+from linkwise.fitted.base import FittedModel, Settled, ZeroPart, refuse_options
 from linkwise.fitted.estimands import EXPONENTIAL, IDENTITY, Estimands, LinearEstimands, Scale
 from linkwise.fitted.glm import GlmModel
 from linkwise.fitted.limiting import limiting_eta
@@ -81,6 +81,22 @@ class ZeroModel(JointModel):
         aliased = np.concatenate([part.aliased for part in parts])
         return LinearEstimands(linalg.block_diag(*(part.to_reported for part in parts)), estimable=~aliased)
 
+    def settle(self, estimands: Estimands) -> Settled:
+        values, irregular = super().settle(estimands)
+        if irregular is None or estimands.is_linear or not self._zeros_only_vanish:
+            return Settled(values, irregular)
+        # Where extra zeros vanish, the count part alone carries the uncertainty of a mean.
+        irregular = irregular & ~(np.isfinite(values) & (estimands.variances(self.params, self.covariance) > 1e-24))
+        return Settled(values, irregular if irregular.any() else None)
+
+    @cached_property
+    def _zeros_only_vanish(self) -> bool:
+        return not self.rows.hurdle and self._recessions[0] is None and self._greatest_odds < 30
+
+    @cached_property
+    def _greatest_odds(self) -> float:
+        return max(self.design.chunks.map(partial(_greatest_odds, self.rows, self.params)))
+
     def boundary_parameters(self, smaller: FittedModel) -> int | None:
         if isinstance(smaller, ZeroModel):
             return self.family.nests(smaller.family) if smaller.rows.hurdle == self.rows.hurdle else None
@@ -115,6 +131,9 @@ class ZeroModel(JointModel):
         else:
             found = _linear(self.zero_design, rows, self.design.rank)
             found.scale = _PROBABILITY if scale == "response" else IDENTITY
+        if self.optimum.flat is not None:
+            known = ~np.isnan(self.settle(found).values)
+            found.estimable = known if found.estimable is None else known & found.estimable
         return found
 
     def zero_part(self, rows: Rows) -> ZeroPart:
@@ -127,9 +146,8 @@ class ZeroModel(JointModel):
 
     def fitted_means(self) -> Floats:
         rows = self.design.sample.rows("fitted()")
-        means = (self.predictor(part, "response").values(self.params) for part in self.design.parts(rows))
-        found = np.exp(np.concatenate(list(means)))
-        return found if self.optimum.recession is None else np.where(found < 1e-17, 0.0, found)
+        logs = [self.settle(self.predictor(part, "response")).values for part in self.design.parts(rows)]
+        return np.exp(np.concatenate(logs))
 
     def unrepeated(self) -> Chunk:
         return ZeroChunk.of(self.design.unrepeated("A refit"), self.zero_design.unrepeated("A refit"))
@@ -158,7 +176,7 @@ class ZeroModel(JointModel):
         values, irregular = self.settle(self.coefficients)
         if irregular is None:
             return notes
-        if not self.rows.hurdle and self._has_no_extra_zeros():
+        if not self.rows.hurdle and self._greatest_odds < -30:
             notes.append(
                 "The best probability of an extra zero is 0, on its boundary: the count part explains all the zeros, "
                 "so the fit is the one without zero=."
@@ -169,9 +187,6 @@ class ZeroModel(JointModel):
             "end of its range (separation). See confint() for the limits that the data do give."
         )
         return notes
-
-    def _has_no_extra_zeros(self) -> bool:
-        return max(self.design.chunks.map(partial(_greatest_odds, self.rows, self.params))) < -30
 
 
 def _greatest_odds(rows: ZeroRows, params: Floats, chunk: Chunk) -> float:

@@ -89,3 +89,10 @@ def test_a_number_may_be_both_a_trend_and_a_group():
     assert both.names == ("(Intercept)", "b")
     assert_allclose(both.se, apart.se)
     assert_allclose(columns(both.slopes("b"), "estimate", "std_error"), [apart.coef[1], apart.se[1]], rtol=1e-6)
+
+
+def test_a_response_far_from_zero():
+    y = (MADE["normal"] + 1e10) - 1e10
+    near, far = (lw.glmm("y ~ x + (x | a)", MADE | {"y": y + shift}, reml=False) for shift in (0, 1e10))
+    assert_allclose(*(np.r_[fit.se, list(fit.auxiliary.values()), fit.null_deviance] for fit in (near, far)), rtol=1e-4)
+    assert_allclose(*(columns(fit.coefficients(), "df") for fit in (near, far)), rtol=1e-3)

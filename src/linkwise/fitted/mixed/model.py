@@ -20,6 +20,7 @@ from linkwise.fitted.mixed.estimation import Method
 from linkwise.fitted.mixed.predicting import PredictingModel, random_parts
 from linkwise.fitted.mixed.predictions import Members, Modes
 from linkwise.fitted.mixed.satterthwaite import Satterthwaite
+from linkwise.fitting.mixed.conditional import Conditional
 from linkwise.fitting.mixed.optimum import MixedOptimum
 from linkwise.fitting.mixed.problem import Problem
 from linkwise.fitting.mixed.surface import MixedSurface
@@ -43,7 +44,7 @@ class MixedModel(PredictingModel):
     def fit(design: Design, terms: list[RandomTerm], method: Method, start: Floats | None = None) -> "MixedModel":
         coefficients = estimation.plain_coefficients(design, start)
         design = design.with_chunk(design.whole("A mixed model"))
-        problem = Problem.of(design, terms)
+        problem = Problem.of(design, terms).centred(coefficients if Conditional(design.family).is_normal else None)
         return MixedModel(design, problem, method, estimation.fit_afresh(design, problem, method, coefficients))
 
     def _by(self, method: Method) -> "MixedModel":
@@ -86,8 +87,9 @@ class MixedModel(PredictingModel):
             return math.nan
         chunk = self.design.whole("The null deviance")
         chunk = chunk.with_x(Block(np.ones((chunk.x.n_rows, int(self.design.formula.intercept)))))
-        design, problem = self.design.with_chunk(chunk), self.problem.with_chunk(chunk)
+        design = self.design.with_chunk(chunk)
         start = estimation.plain_coefficients(design) if chunk.x.n_columns else np.zeros(0)
+        problem = self.problem.with_chunk(chunk).centred(start if self._conditional.is_normal else None)
         return 2 * (estimation.fit_afresh(design, problem, self.method, start).loss + self._constant)
 
     # The reported parameters.
@@ -186,8 +188,10 @@ class MixedModel(PredictingModel):
 
     def eta(self, chunk: Chunk) -> Floats:
         """With the modes. A chunk does not know its groups, so it must be the design's `whole` or `unrepeated`."""
-        eta = self.problem.unsorted(self.optimum.mode.eta)
-        return eta if chunk.x.n_rows == len(eta) else eta[self.design.individuals("This")]
+        random = self.problem.unsorted(self.problem.structure.times(self.modes.values, 0.0))
+        return super().eta(chunk) + (
+            random if chunk.x.n_rows == len(random) else random[self.design.individuals("This")]
+        )
 
     def fitted_chunks(self, what: str) -> Iterator[tuple[Chunk, Floats]]:
         rows, chunk = self.design.sample.rows(what), joined(self.design.all_chunks(what))
@@ -215,7 +219,7 @@ class MixedModel(PredictingModel):
 
     def refit(self, y: Floats) -> "MixedModel":
         chunk = self.design.unrepeated("A refit").with_y(y)
-        design, problem = self.design.with_chunk(chunk), self._unrepeated.with_chunk(chunk)
+        design, problem = self.design.with_chunk(chunk), self._unrepeated.with_chunk(chunk).centred(self.problem.origin)
         return MixedModel(
             design, problem, self.method, estimation.fit_again(self.optimum, design, problem, self.method)
         )

@@ -31,6 +31,8 @@ class Problem:
     structure: Structure
     order: Ints | slice
     """The rows of the design, in the order of `chunk`."""
+    origin: Floats | None = None
+    """Coefficients whose fit, with the offset, has been taken out of the response."""
 
     @staticmethod
     def of(design: Design, terms: Sequence[RandomTerm]) -> "Problem":
@@ -49,10 +51,20 @@ class Problem:
             factors.append((found[turn].codes, found[turn].size, columns))
         return _sorted(terms, [places[term] for term in terms], design.whole("A mixed model"), factors)
 
+    def centred(self, origin: Floats | None) -> "Problem":
+        """For a Gaussian response, so that a large mean does not round its residuals anew at each step."""
+        if origin is None:
+            return self
+        chunk = self.chunk.with_y(self.chunk.response.y - self.chunk.eta(origin))
+        return replace(self, chunk=replace(chunk, offset=None), origin=origin)
+
+    def fixed_part(self, coefficients: Floats) -> Floats:
+        return self.chunk.eta(coefficients if self.origin is None else coefficients - self.origin)
+
     def with_chunk(self, chunk: Chunk, rows: Ints | None = None) -> "Problem":
-        """With other columns or responses. `chunk` is in the design's order, or else has the design's `rows`."""
+        """With other columns or responses, not centred. `chunk` has the design's `rows`, or else all of them."""
         if rows is None:
-            return replace(self, chunk=chunk.take(self.order))
+            return replace(self, chunk=chunk.take(self.order), origin=None)
         at = self.unsorted(np.arange(self.chunk.x.n_rows))[rows].astype(np.intp)
         factors = [
             (groups.codes[at], groups.size, None if columns is None else columns[:, at])

@@ -18,13 +18,13 @@ _LEAST_ROOT = 0.05
 
 
 def starting_point(problem: Problem, family: Family, coefficients: Floats) -> tuple[Parameters, Floats, Mode]:
-    response, fixed = problem.chunk.response, problem.chunk.eta(coefficients)
+    response, fixed = problem.chunk.response, problem.fixed_part(coefficients)
     count = len(fixed) if response.frequency is None else float(response.frequency.sum())
     conditional = Conditional(family)
     terms = conditional.terms(response, fixed, "expected")
     weight = float(terms.weight.sum())
     spread = math.sqrt(2 * max(float(terms.loss.sum()), 0.0) / weight)
-    floor = 1e-13 * float(np.abs(fixed).max())
+    floor = 1e-14 * float(np.abs(coefficients).max(initial=0.0))
     if family.estimates_dispersion:
         _refuse_exact_fit(spread, floor)
         conditional = Conditional(family, spread * spread * weight / count)

@@ -122,7 +122,7 @@ class MixedSurface(Surface):
         parameters, problem = self.parameters, self.problem
         conditional = Conditional.at(parameters.family, params[parameters.own])
         roots = problem.by_factor([root for root, _ in parameters.roots(params)])
-        return find_mode(problem, conditional, problem.chunk.eta(params[: parameters.n_fixed]), roots, self.near)
+        return find_mode(problem, conditional, problem.fixed_part(params[: parameters.n_fixed]), roots, self.near)
 
     def at(self, params: Floats) -> Evaluation:
         if (last := self._last) is None or not np.array_equal(last.params, params):

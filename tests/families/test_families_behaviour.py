@@ -16,7 +16,9 @@ import linkwise as lw
 from linkwise import families as fam
 from linkwise.fitted.shape import ShapeModel
 
-DATA = pl.DataFrame(json.loads((Path(__file__).parents[1] / "reference" / "families.json").read_text())["data"])
+DATA = pl.DataFrame(
+    json.loads((Path(__file__).parents[1] / "reference" / "families.json").read_text())["data"], strict=False
+)
 MODELS = {
     "negative_binomial": ("count ~ x + g", "negative_binomial", {}),
     "generalized_poisson": ("under ~ x + g", "generalized_poisson", {}),

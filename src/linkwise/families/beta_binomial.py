@@ -1,4 +1,4 @@
-"""The beta-binomial family, written in 1 / precision so that its binomial limit is an ordinary point (Prentice 1986)."""
+"""The beta-binomial family, in 1 / precision so that its binomial limit is an ordinary point (Prentice 1986)."""
 
 import math
 
@@ -96,7 +96,7 @@ class BetaBinomial(ProportionFamily):
 
     def unit_terms(self, response: Response, eta: Floats, curvature: Curvature | None) -> RowTerms:
         loss, score, weight = super().unit_terms(response, eta, curvature)
-        trials = (trials := _trials(response)) + np.equal(trials, 0)
+        trials = _divisor(response)
         if curvature == "expected":
             up, down = self.link.hazards(eta, *self.link.log_probabilities(eta))
             return RowTerms(loss / trials, score / trials, up * down / self._inflation(response.trials))
@@ -105,9 +105,7 @@ class BetaBinomial(ProportionFamily):
     def unit_weight_slope(self, response: Response, eta: Floats, curvature: Curvature) -> Floats:
         if curvature == "expected":
             return Binomial(self.link).unit_weight_slope(response, eta, curvature) / self._inflation(response.trials)
-        return super().unit_weight_slope(response, eta, curvature) / (
-            (trials := _trials(response)) + np.equal(trials, 0)
-        )
+        return super().unit_weight_slope(response, eta, curvature) / _divisor(response)
 
     def shape_moments(self, response: Response, mu: Floats) -> Floats:
         trials, variance = _trials(response), self.variance(mu)
@@ -165,3 +163,8 @@ class BetaBinomial(ProportionFamily):
 
 def _trials(response: Response) -> Numbers:
     return 1.0 if response.trials is None else response.trials
+
+
+def _divisor(response: Response) -> Numbers:
+    """Unit terms are for one trial, as `terms` multiplies them by the trials."""
+    return 1.0 if response.trials is None else response.trials + (response.trials == 0)

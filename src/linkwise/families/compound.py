@@ -118,4 +118,4 @@ def compound_cdf(x: Floats, rate: Floats, size: float) -> Floats:
         total[active] += term
         count[active] += stride[active]
         active = active[((at < mean) & (below > 1e-17 * total[active])) | (term > 1e-17 * total[active])]
-    return np.minimum(total, 1.0)
+    return np.asarray(np.minimum(total, 1.0))

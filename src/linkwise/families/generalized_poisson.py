@@ -50,10 +50,10 @@ class GeneralizedPoisson(ShapedFamily):
         return np.asarray(np.multiply(mu, self.variance_ratio))
 
     def in_support(self, y: Floats) -> Bools:
-        return (y >= 0) & (y == np.floor(y))
+        return np.asarray((y >= 0) & (y == np.floor(y)))
 
     def starting_mean(self, response: Response) -> Floats:
-        return 0.5 * (_POISSON.starting_mean(response) + response.y.mean())
+        return np.asarray(0.5 * (_POISSON.starting_mean(response) + response.y.mean()))
 
     def _rate(self, y: Floats, mu: Numbers) -> tuple[Floats, Numbers]:
         """t / y, no less than a floor, and how far below the floor it is in proportion. It is one where y is 0 or 1.

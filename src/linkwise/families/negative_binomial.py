@@ -62,7 +62,7 @@ class NegativeBinomial(ShapedFamily):
 
     def starting_mean(self, response: Response) -> Floats:
         # Halfway to the mean: with a small theta a zero says little, and would pull a log link far down.
-        return 0.5 * (_POISSON.starting_mean(response) + response.y.mean())
+        return np.asarray(0.5 * (_POISSON.starting_mean(response) + response.y.mean()))
 
     def mean_derivatives(self, y: Floats, mu: Floats) -> MeanDerivatives:
         shrink = 1 / (1 + self._alpha * mu)
@@ -76,8 +76,8 @@ class NegativeBinomial(ShapedFamily):
         mu = np.exp(eta)
         loss, shrink, score, _ = self._half_deviance(response.y, mu)
         weight = None if curvature is None else mu * shrink
-        if curvature == "observed":
-            weight = weight * (shrink * (1 + self._alpha * response.y))
+        if weight is not None and curvature == "observed":
+            weight *= shrink * (1 + self._alpha * response.y)
         return RowTerms(loss, score, weight)
 
     def natural_parameter(self, eta: Floats) -> Floats:

@@ -34,7 +34,7 @@ class _Reciprocal(Link):
         return np.log1p(1 / mu)
 
     def inverse(self, eta: Floats) -> Floats:
-        return 1 / np.expm1(eta)
+        return np.asarray(1 / np.expm1(eta))
 
     def derivative(self, eta: Floats) -> Floats:
         value = self.inverse(eta)
@@ -76,7 +76,7 @@ class ShapedFamily(Family):
         if value is not None:
             if isinstance(value, bool) or not isinstance(value, numbers.Real) or not self._allows(float(value)):
                 raise OptionError(
-                    f"{self.parameter.name}={value!r} must be a number {self.allowed}. Leave it out to have it estimated."
+                    f"{self.parameter.name}={value!r} must be a number {self.allowed}. Leave it out to estimate it."
                 )
             self.working = float(self.parameter.link(value))
 

@@ -14,6 +14,7 @@ from linkwise.arrays import Floats, Numbers
 
 _BERNOULLI = np.array([1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510])
 _EVEN = 2.0 * np.arange(1, 9)
+_TETRAGAMMA = np.asarray(_BERNOULLI * (_EVEN + 1), dtype=float)
 _STIRLING = np.column_stack([np.zeros(8), _BERNOULLI / (_EVEN * (_EVEN - 1))]).ravel()
 _STIRLING_SERIES = [polynomial.polyder(_STIRLING, order) for order in range(4)]
 _LOG_SERIES = [polynomial.polyder((-1.0) ** np.arange(12) / np.arange(2, 14), order) for order in range(3)]
@@ -37,7 +38,7 @@ def polygamma(order: int, z: Floats) -> Floats:
     square = inverse * inverse
     if order == 1:
         return total + inverse * (1 + 0.5 * inverse + square * horner(_BERNOULLI, square))
-    return -2 * total - square * (1 + inverse + square * horner(_BERNOULLI * (_EVEN + 1), square))
+    return -2 * total - square * (1 + inverse + square * horner(_TETRAGAMMA, square))
 
 
 def log_remainder(z: Floats, order: int, log: Floats | None = None) -> list[Floats]:

@@ -65,7 +65,7 @@ class Tweedie(ShapedFamily):
         return y >= 0
 
     def starting_mean(self, response: Response) -> Floats:
-        return 0.5 * (response.y + response.y.mean())
+        return np.asarray(0.5 * (response.y + response.y.mean()))
 
     def mean_derivatives(self, y: Floats, mu: Floats) -> MeanDerivatives:
         power = self.power
@@ -174,7 +174,7 @@ class Tweedie(ShapedFamily):
         found = width * special.gammaincinv(positive_mean / width, (level - none) / some)
         found[(level >= 0) & (level <= none)] = 0.0
         self._refine(found, np.flatnonzero((found > 0) & (found < math.inf)), level, mean, spread)
-        return found.reshape(arrays[0].shape)
+        return np.asarray(found.reshape(arrays[0].shape))
 
     def _refine(self, y: Floats, active: Ints, level: Floats, mu: Floats, dispersion: Floats) -> None:
         """Newton's method in log(y), in place, with bisection where it would leave the bracket."""

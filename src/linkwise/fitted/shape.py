@@ -80,8 +80,9 @@ class ShapeModel(JointModel):
             values = self.settle(self.coefficients).values
             named = [name for name, value in zip(self.names, values, strict=True) if not math.isfinite(value)]
             notes.append(
-                f"Separation: the predictors fit some rows perfectly, so there is no finite estimate for {listing(named)}. "
-                "The data give only a one-sided limit: see confint(). Any other estimates come from the remaining rows."
+                f"Separation: the predictors fit some rows perfectly, so there is no finite estimate for "
+                f"{listing(named)}. The data give only a one-sided limit: see confint(). Any other estimates come "
+                "from the remaining rows."
             )
         if self.optimum.flat is not None and self.family.walls:
             notes.append("A fitted mean is on the boundary of its range. Prefer profile intervals, or another link.")

@@ -1,4 +1,4 @@
-"""What the models that maximise a whole likelihood share: those with a shape to estimate, and those with a zero part."""
+"""What models with a shape to estimate and models with a zero part share."""
 
 import math
 from abc import abstractmethod
@@ -55,9 +55,6 @@ class JointModel(FittedModel):
             name: LinearEstimands(np.eye(1, size, at), scale=Scale(link, low, high))
             for at, (name, link, low, high) in enumerate(self.family.shape_parameters, self.rows.n_coefficients)
         }
-
-    def family_at(self, params: Floats) -> Family:
-        return self.rows.family_at(params)
 
     def settle(self, estimands: Estimands) -> Settled:
         optimum, values = self.optimum, estimands.values(self.params)
@@ -151,8 +148,8 @@ def _boundary_note(family: Family, name: str, value: float) -> str:
     if math.isinf(value):
         simpler = "binomial" if family.has_trials else "Poisson"
         return (
-            f"The best {name} is infinite, on its boundary: the counts are no more variable than {simpler} ones, so this "
-            f'is the {simpler} fit. confint(["{name}"]) gives a lower limit.'
+            f"The best {name} is infinite, on its boundary: the counts are no more variable than {simpler} ones, "
+            f'so this is the {simpler} fit. confint(["{name}"]) gives a lower limit.'
         )
     if name == "power":
         nearest = "quasipoisson" if value < 1.5 else "gamma"

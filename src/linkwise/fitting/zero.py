@@ -20,6 +20,7 @@ from linkwise.fitting.newton import Solution
 from linkwise.fitting.separation import Recession, find_recession
 from linkwise.fitting.shape import JointOptimum, described, failure, from_rough, newton
 from linkwise.fitting.zero_rows import ZeroRows, zero_side
+from linkwise.linalg.quadratic import split_space
 
 _LOGISTIC = QuasiBinomial()
 _FAR = 40.0
@@ -84,10 +85,11 @@ def _settled(rows: ZeroRows, chunks: Store[Chunk], stopped: Solution) -> ZeroOpt
         flats.append(vectors[:, sizes <= 1e-12 * sizes.max(initial=1.0)])
         surface = GlmSurface(telling, _LOGISTIC)
         recession = find_recession(surface, params[span]) if surface.n_rows and rows.widths[part] else None
-        recessions.append(recession)
         nulls.append(flats[-1] if recession is None else recession.null)
         if recession is not None:
+            recession = _without(recession, flats[-1])
             params[span] += _FAR * recession.direction
+        recessions.append(recession)
     spare = np.zeros((len(params) - rows.n_coefficients, 0))
     held, flat = linalg.block_diag(*nulls, spare).T, linalg.block_diag(*flats, spare)
     if not len(held):
@@ -102,6 +104,13 @@ def _settled(rows: ZeroRows, chunks: Store[Chunk], stopped: Solution) -> ZeroOpt
     if flat.size:
         optimum = replace(optimum, flat=flat if optimum.flat is None else np.hstack([flat, optimum.flat]))
     return ZeroOptimum(optimum, tuple(recessions))
+
+
+def _without(recession: Recession, flat: Floats) -> Recession:
+    """Leaves out the directions that no row can see, which need not go anywhere."""
+    seen = split_space(flat.T @ recession.null)[1]
+    null = recession.null @ seen
+    return Recession(null, recession.cone @ seen, null @ (recession.direction @ null))
 
 
 def _gram(chunk: Chunk) -> Floats:

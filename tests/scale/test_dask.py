@@ -3,6 +3,7 @@
 import os
 import pickle
 
+import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -50,6 +51,16 @@ def test_categories_that_each_partition_found_for_itself(table):
     assert_same_fit(fit, expected)
 
 
+def test_columns_of_python_objects(table):
+    days = pd.Series(pd.date_range("2020-01-01", periods=len(table)).date, dtype=object)
+    objects = table.assign(day=days, late=table["late"].astype(object))
+    with dask.config.set({"dataframe.convert-string": False}):
+        fit, expected = (lw.glm("amount ~ day + I(late == 'u')", data) for data in (partitioned(objects), objects))
+    assert_same_fit(fit, expected)
+    new = {"day": ["2021-06-01"], "late": ["u"]}
+    assert_same_table(fit.predict(new), expected.predict(new))
+
+
 def test_inference_on_workers(table, client):
     data = partitioned(table)
     fit, expected = (lw.glm("count ~ z + site", source, "poisson") for source in (data, table))
@@ -58,6 +69,8 @@ def test_inference_on_workers(table, client):
     assert_same_table(fit.confint(), expected.confint(), 1e-7)
     assert_same_table(fit.test("z = 0.4"), expected.test("z = 0.4"), 1e-7)
     assert_same_table(fit.predict(table[:5]), expected.predict(table[:5]))
+    smaller = (lw.glm("count ~ z", source, "poisson") for source in (data, table))
+    assert_same_table(*map(lw.anova, smaller, (fit, expected)))
     for lazy in (fit.predict(data), fit.predict()):
         assert isinstance(lazy, dd.DataFrame)
         assert_same_table(lazy.compute(), expected.predict(table))
@@ -106,6 +119,7 @@ def test_a_gam_on_workers(table, client):
     fit, expected = (lw.gam("count ~ s(x, bs = 'cr') + site", data, "poisson") for data in (partitioned(table), table))
     assert_same_table(fit.predict(table[::100]), expected.predict(table[::100]))
     assert_same_table(fit.smooths(), expected.smooths(), 1e-7)
+    assert "s(x)" in str(fit.summary())
 
 
 def test_a_worker_killed_in_the_middle_of_a_fit(table, client, monkeypatch):

@@ -71,6 +71,18 @@ def test_inference_on_a_stream(rows, path, streamed):
             method()
 
 
+def test_nested_models_are_compared_wherever_their_rows_are(rows, path, streamed):
+    small, large, other = "count ~ x", "count ~ poly(x, 2) + site", "count ~ years"
+    expected = lw.anova(lw.glm(small, rows, "poisson"), lw.glm(large, rows, "poisson"))
+    fit = lw.glm(large, path, "poisson")
+    for data in (path, rows):
+        assert_same_table(lw.anova(lw.glm(small, data, "poisson"), fit), expected)
+    with pytest.raises(lw.MethodError, match="not nested"):
+        lw.anova(lw.glm(other, path, "poisson"), fit)
+    with pytest.raises(lw.MethodError, match="different data"):
+        lw.anova(lw.glm(small, rows.with_columns(pl.col("count").reverse()), "poisson"), fit)
+
+
 def test_a_query_as_new_data_gives_a_query(rows, path):
     fit = lw.glm(data=rows, **MODELS["factors"])
     lazy = fit.predict(pl.scan_parquet(path, glob=False), level=0.9)
@@ -133,3 +145,4 @@ def test_a_gam_on_a_stream(rows, path, streamed):
     fit, expected = (lw.gam("count ~ s(x) + s(z, bs = 'cr') + site", data, "poisson") for data in (path, rows))
     assert_same_table(fit.predict(rows[::100]), expected.predict(rows[::100]), 1e-7)
     assert_same_table(fit.smooths(), expected.smooths(), 1e-6)
+    assert "s(x)" in str(fit.summary())

@@ -10,7 +10,7 @@ import cloudpickle  # type: ignore[import-untyped]
 import dask
 
 from linkwise.arrays import quiet
-from linkwise.data.frame import Frame, as_frame, header_name
+from linkwise.data.frame import Frame, Kind, as_frame, header_name
 from linkwise.data.partitions import KEPT_BYTES, Partitions
 from linkwise.data.stores import Item, Result, Store, add, changed_items, not_in_memory
 from linkwise.linalg.threads import single_threaded_blas
@@ -25,8 +25,14 @@ class DaskPartitions(Partitions):
         self._table = table.copy()
         self.names = tuple(map(header_name, table.columns))
 
-    def blank(self, columns: Sequence[str]) -> Frame:
-        return as_frame(self._selected(columns)._meta_nonempty)
+    def kinds(self, columns: Sequence[str]) -> dict[str, Kind]:
+        blank = self._selected(columns)._meta
+        kinds = as_frame(blank).kinds(columns)
+        # Only the values can show what a column of Python objects holds.
+        if objects := [header_name(header) for header, dtype in blank.dtypes.items() if dtype.name == "object"]:
+            for found in self.map(lambda frame: frame.kinds(objects), objects):
+                kinds |= {name: kind for name, kind in found.items() if kind != "number"}
+        return kinds
 
     def map(self, task: Callable[[Frame], Result], columns: Sequence[str]) -> list[Result]:
         return _joined(dask.compute(*self.blocks(lambda frame: [task(frame)], columns)))

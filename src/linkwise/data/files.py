@@ -24,6 +24,8 @@ _PARQUET = (".parquet", ".pq", ".parq")
 
 def parquet_files(location: str | os.PathLike[str]) -> list[Path]:
     """The files that a path, a folder or a pattern stands for, or none if it names a file of another kind."""
+    if not os.fspath(location):
+        raise DataError("The path of the data is empty. Name a file.")
     path = Path(location)
     try:
         path = _expanded(path)
@@ -56,7 +58,7 @@ def read_file(location: str | os.PathLike[str]) -> Frame:
     path = _expanded(Path(location))
     suffix = path.suffix.lower()
     try:
-        if files := parquet_files(path):
+        if files := parquet_files(location):
             return as_frame(scan_files(files).collect())
         raw = path.read_bytes()
         return _read_workbook(raw, path.name) if suffix in _WORKBOOKS else read_delimited(raw, path.name)

@@ -51,6 +51,9 @@ class Frame:
     def kind(self, name: str) -> Kind:
         return self._typed(name).kind
 
+    def kinds(self, names: Iterable[str]) -> dict[str, Kind]:
+        return {name: self._typed(name).kind for name in names}
+
     def column_as(self, name: str, kind: Kind) -> Column:
         """A column of new data, in the unit of a training column of this kind."""
         found, column = self._typed(name)
@@ -150,6 +153,8 @@ def as_frame(data: Any) -> Frame:
         from linkwise.data.files import read_file
 
         return read_file(data)
+    if library == "dask" and hasattr(type(data), "merge"):
+        raise DataError("A Dask DataFrame cannot be used here, where every row is needed at once. Compute it first.")
     return _from_other_library(data)
 
 

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from linkwise.data.frame import Frame, Library
+from linkwise.data.frame import Frame, Kind, Library
 from linkwise.data.stores import Item, Result, Store
 
 KEPT_BYTES = 2**27
@@ -24,8 +24,7 @@ class Partitions(ABC):
         """A store of the items that `build` makes from each partition."""
 
     @abstractmethod
-    def blank(self, columns: Sequence[str]) -> Frame:
-        """The columns with no rows, which shows their kinds."""
+    def kinds(self, columns: Sequence[str]) -> dict[str, Kind]: ...
 
     @abstractmethod
     def lazy_table(self, function: Callable[[Any], Any]) -> Any:

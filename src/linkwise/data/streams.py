@@ -10,7 +10,7 @@ from typing import Any
 
 import polars as pl
 
-from linkwise.data.frame import Frame, as_frame
+from linkwise.data.frame import Frame, Kind, as_frame
 from linkwise.data.partitions import KEPT_BYTES, Partitions
 from linkwise.data.stores import Item, Result, Store, changed_items
 from linkwise.errors import DataError
@@ -50,8 +50,8 @@ class Stream(Partitions):
         with self._reading():
             return as_frame(self._query.select(self._selection(columns)).collect(engine="streaming"))
 
-    def blank(self, columns: Sequence[str]) -> Frame:
-        return as_frame(pl.DataFrame(schema={name: self._schema[name] for name in columns}))
+    def kinds(self, columns: Sequence[str]) -> dict[str, Kind]:
+        return as_frame(pl.DataFrame(schema={name: self._schema[name] for name in columns})).kinds(columns)
 
     def map(self, task: Callable[[Frame], Result], columns: Sequence[str]) -> Iterator[Result]:
         results = parallel_map(task, self._frames(columns))

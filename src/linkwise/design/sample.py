@@ -26,7 +26,7 @@ from linkwise.terms.values import Columns, Value, merged_levels, missing_rows, u
 
 
 class Variables(NamedTuple):
-    """What a model reads: `free` ones are what the data make them, and `factors` are labels even if they are numbers."""
+    """What a model reads: `free` ones are what the data make them, and `factors` are labels even if numbers."""
 
     free: Sequence[Node] = ()
     factors: Sequence[Node] = ()
@@ -109,8 +109,7 @@ class Sample:
         self.source = source
         self._scope = reader.scope(source) if isinstance(source, Frame) else None
         self._rows: Rows | None = None
-        typed = source if isinstance(source, Frame) else source.blank(self.columns)
-        self.learnt.kinds.update({name: typed.kind(name) for name in self.columns})
+        self.learnt.kinds.update(source.kinds(self.columns))
         for node in (*roles.numeric, *nodes):
             if not isinstance(node, Name):
                 self.learn(node)

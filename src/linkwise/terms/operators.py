@@ -71,6 +71,9 @@ def operate(operator: str, left: Value, right: Value) -> Value:
         if isinstance(left, float) and isinstance(right, tuple):
             return tuple(operate(operator, left, item) for item in right)
         return plain(ARITHMETIC[operator](numbers(left), numbers(right)))
+    if isinstance(left, np.ndarray) and isinstance(right, str | tuple) and np.isnan(left).all():
+        # A column in which every value is missing looks like numbers, whatever it stands for.
+        left = Factor(np.full(len(left), -1), (), "text")
     if operator in _COMPARISONS:
         first, second = _comparable(operator, left, right)
         return truth(_COMPARISONS[operator](first, second), np.isnan(first) | np.isnan(second))

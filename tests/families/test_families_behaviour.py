@@ -71,6 +71,12 @@ def test_many_chunks_and_a_preview_give_the_same_fit(name):
     assert_allclose(numbers(many), numbers(few), rtol=1e-6)
 
 
+def test_a_preview_that_sees_only_zeros_is_passed_over():
+    y = np.zeros(60_000)
+    y[[1, 2, 40, 41]] = 1.3, 3.1, 2.2, 7.5
+    assert_allclose(lw.glm("y ~ 1", {"y": y}, "tweedie").coef, np.log(y.mean()))
+
+
 @pytest.mark.parametrize("unit", [1e-6, 1e9])
 def test_tweedie_does_not_depend_on_units(unit):
     plain, scaled = fit_of("tweedie"), fit_of("tweedie", DATA.with_columns(pl.col("amount") * unit))
@@ -198,7 +204,7 @@ def test_rstar_for_a_precise_beta_nears_the_t_interval():
         ("count ~ x", {"family": "poisson", "zero": True}, "must be a formula"),
         ("count ~ x", {"family": "poisson", "zero": "~ s(x)"}, "no smooths"),
         ("count ~ x", {"family": "poisson", "zero": "~ x", "vcov": "HC3"}, "HC1"),
-        ("count ~ x", {"family": "negative_binomial", "firth": True}, "exponential families"),
+        ("count ~ x", {"family": "negative_binomial", "firth": True}, "binomial and poisson"),
         ("I(0 * count) ~ x", {"family": "negative_binomial"}, "Every response is zero"),
         ("I(count > 1) ~ x", {"family": "beta_binomial"}, "single trial"),
         ("I(hits / size) ~ x", {"family": "beta"}, "strictly between"),

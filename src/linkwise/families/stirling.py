@@ -12,9 +12,9 @@ from scipy import special
 
 from linkwise.arrays import Floats, Numbers
 
-_BERNOULLI = np.array([1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510])
+_BERNOULLI: Floats = np.array([1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510])
 _EVEN = 2.0 * np.arange(1, 9)
-_TETRAGAMMA = np.asarray(_BERNOULLI * (_EVEN + 1), dtype=float)
+_TETRAGAMMA: Floats = np.asarray(_BERNOULLI * (_EVEN + 1), dtype=np.float64)
 _STIRLING = np.column_stack([np.zeros(8), _BERNOULLI / (_EVEN * (_EVEN - 1))]).ravel()
 _STIRLING_SERIES = [polynomial.polyder(_STIRLING, order) for order in range(4)]
 _LOG_SERIES = [polynomial.polyder((-1.0) ** np.arange(12) / np.arange(2, 14), order) for order in range(3)]

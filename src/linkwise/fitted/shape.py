@@ -26,12 +26,7 @@ def glm_model(design: Design, *, start: Floats | None = None, firth: bool = Fals
     if not family.shape and not isinstance(family, Beta | BetaBinomial | GeneralizedPoisson):
         return (TweedieModel if isinstance(family, Tweedie) else GlmModel)(design, start=start, firth=firth, vcov=vcov)
     if firth:
-        remedy = (
-            "Fix its parameter" if isinstance(family, Tweedie) or family.name == "negative_binomial" else "Leave it out"
-        )
-        raise MethodError(
-            f"firth=True is for exponential families, and this {family.name} family is not one. {remedy}."
-        )
+        raise MethodError(f"firth=True is for the binomial and poisson families, not {family.name}. Leave it out.")
     return ShapeModel(design, start=start, vcov=vcov)
 
 

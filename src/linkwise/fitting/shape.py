@@ -110,7 +110,7 @@ def _starting_shape(family: Family, chunks: Store[Chunk], pilot: Solution) -> Fl
     shape = np.array(family.starting_shape(chunks.total(partial(_moments, family, pilot.params))))
     if not family.estimates_dispersion:
         return shape
-    return np.append(shape, np.log(2 * pilot.loss / GlmSurface(chunks, family).n_rows))
+    return np.append(shape, np.log(2 * pilot.loss / max(GlmSurface(chunks, family).n_rows, 1)))
 
 
 def _moments(family: Family, coefficients: Floats, chunk: Chunk) -> Floats:

@@ -75,7 +75,7 @@ def glm(
     from linkwise.fitted.zero_design import zero_designs
 
     if firth:
-        raise MethodError("firth=True is for exponential families, and a model with zero= is not one. Leave one out.")
+        raise MethodError("firth=True is for the binomial and poisson families without zero=. Leave one of them out.")
     designs = zero_designs(parsed, zero, source, roles, chosen)
     return Fit(ZeroModel(*designs, hurdle=bool(hurdle), start=_working(start, *designs), vcov=vcov))
 

@@ -27,9 +27,7 @@ def overdispersion_note(model: FittedModel) -> str | None:
         return None
     if family.has_trials and design.mass == design.n_observations:
         return None
-    # A streamed task goes to workers, so it must not hold the model and its data.
-    eta = model.eta if design.sample.in_memory else partial(Chunk.eta, coefficients=model.params)
-    pearson, excess, second, third = design.chunks.total(partial(_sums, Distribution.of(model), eta))
+    pearson, excess, second, third = design.chunks.total(partial(_sums, Distribution.of(model), model.eta))
     dispersion = pearson / model.df_resid
     if not (dispersion > _CLEAR_DISPERSION and second > 0 and excess > 0):
         return None

@@ -16,7 +16,7 @@ _BERNOULLI: Floats = np.array([1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2
 _EVEN = 2.0 * np.arange(1, 9)
 _TETRAGAMMA: Floats = np.asarray(_BERNOULLI * (_EVEN + 1), dtype=np.float64)
 _STIRLING = np.column_stack([np.zeros(8), _BERNOULLI / (_EVEN * (_EVEN - 1))]).ravel()
-_STIRLING_SERIES = [polynomial.polyder(_STIRLING, order) for order in range(4)]
+_STIRLING_SERIES = [np.asarray(polynomial.polyder(_STIRLING, order), dtype=float) for order in range(4)]
 _LOG_SERIES = [polynomial.polyder((-1.0) ** np.arange(12) / np.arange(2, 14), order) for order in range(3)]
 
 

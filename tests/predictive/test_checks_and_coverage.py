@@ -1,3 +1,7 @@
+import importlib.util
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 from scipy import special
@@ -99,3 +103,18 @@ def test_coverage_leaves_out_methods_that_are_not_valid():
     assert fit.coverage(5, terms="x")["method"].to_list() == ["wald", "profile"]
     with pytest.raises(lw.LinkwiseError, match="None of these methods"):
         fit.coverage(5, methods="rstar")
+
+
+def test_the_study_is_seeded_and_tabulates_only_finished_parts(tmp_path, monkeypatch):
+    spec = importlib.util.spec_from_file_location("coverage_study", Path(__file__).parents[2] / "studies/coverage.py")
+    study = importlib.util.module_from_spec(spec)
+    monkeypatch.setitem(sys.modules, spec.name, study)
+    spec.loader.exec_module(study)
+    monkeypatch.setattr(study, "BATCH", 5)
+    monkeypatch.setattr(study.Design, "runs", 5)
+    task = (study.DESIGNS[5], "prediction", 0)
+    first, second = (dict(np.load(study.run_batch(tmp_path, task))) for _ in range(2))
+    np.testing.assert_equal(first, second)
+    filled = [line for line in study.tables(tmp_path).splitlines() if "±" in line]
+    assert len(filled) == 1
+    assert filled[0].startswith("| Poisson, 20 | 9")

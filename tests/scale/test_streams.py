@@ -142,7 +142,9 @@ def test_identifiers_are_refused_in_a_stream(monkeypatch):
 
 
 def test_a_gam_on_a_stream(rows, path, streamed):
-    fit, expected = (lw.gam("count ~ s(x) + s(z, bs = 'cr') + site", data, "poisson") for data in (path, rows))
+    fit, expected = (
+        lw.gam("count ~ s(x) + s(z, bs = 'cr') + s(clinic, bs = 're') + site", data, "poisson") for data in (path, rows)
+    )
     assert_same_table(fit.predict(rows[::100]), expected.predict(rows[::100]), 1e-7)
     assert_same_table(fit.smooths(), expected.smooths(), 1e-6)
     assert "s(x)" in str(fit.summary())

@@ -1,6 +1,6 @@
 """Measures the real coverage of every 95% interval, on designs whose truth is known.
 
-    python studies/coverage.py --jobs 2 --cache .coverage-study --write docs/coverage.md
+    python studies/coverage.py --jobs 2 --write docs/coverage.md
 
 The counting is that of `fit.coverage()`, but the responses and the truth come from SciPy's distributions. Each run has
 its own seed, so results do not depend on how the work is split. Delete the cache after changing the code.
@@ -208,10 +208,8 @@ def tables(folder: Path) -> str:
     for design in DESIGNS:
         results = cached_results(folder, design)
         for at, term in enumerate(set_up(design)[0].terms):
-            if not term.startswith("z"):
-                parameters.append(
-                    [design.name, term, *(cell(results, Line("parameter", method), at) for method in likelihood)]
-                )
+            cells = [cell(results, Line("parameter", method), at) for method in likelihood]
+            parameters.append([design.name, term, *cells])
         cells = [cell(results, Line("mean", method)) for method in ["delta", *likelihood]]
         means.append([design.name, *cells, cell(results, Line("band", "wald"), 0)])
         predictions.append(
@@ -229,7 +227,7 @@ def tables(folder: Path) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--jobs", type=int, default=1, help="how many processes to use")
-    parser.add_argument("--cache", type=Path, default=Path(".coverage-study"), help="where finished runs are kept")
+    parser.add_argument("--cache", type=Path, default=Path("build/coverage-study"), help="where finished runs are kept")
     parser.add_argument("--designs", default="", help="run only those whose names match this regular expression")
     parser.add_argument(
         "--parts", nargs="*", choices=PARTS, default=list(PARTS), help="run only these; with none, just tabulate"

@@ -31,5 +31,6 @@ CROSSED_EFFECTS = Limit(
     "random effects crossed with the largest grouping factor", 10_000, "Drop or coarsen one of the smaller factors."
 )
 QUADRATURE = Limit("quadrature points", 301, "Leave quadrature= out, and enough are chosen.")
+JOINT_ROWS = Limit("rows in a simultaneous band for particular groups", 3_000, "Ask for a coarser grid.")
 REPLICATES = Limit("simulations", 1_000_000, "Ask for fewer.")
 CELLS = Limit("values in one result", 200_000_000, "Ask for fewer rows or values at a time.")

@@ -49,6 +49,8 @@ class Estimands(ABC):
     """Several such quantities, on the scale on which their intervals are built."""
 
     is_linear = False
+    has_own_variance = False
+    """Whether they are uncertain even when the parameters are known, as a group's random effect is."""
     not_profilable: str | None = None
     """Why likelihood methods and the bootstrap do not apply, if they do not."""
 

@@ -13,6 +13,7 @@ from linkwise.families.base import Family
 from linkwise.families.response import weighted
 from linkwise.fitted.estimands import Scale
 from linkwise.fitting.glm import maximise_glm
+from linkwise.fitting.glm_surface import GlmSurface
 from linkwise.linalg.block import Block
 
 Eta = Callable[[Chunk], Floats]
@@ -33,9 +34,15 @@ def log_likelihood(design: Design, family: Family, eta: Eta, dispersion: float) 
 
 def null_deviance(design: Design, family: Family) -> float:
     """With the offset, and with an intercept if the model has one."""
-    if design.formula.intercept:
-        return max(2 * maximise_glm(design.chunks.transformed(_intercept_only), family).solution.loss, 0.0)
-    return design.chunks.total(partial(_offset_deviance, family))
+    if not design.formula.intercept:
+        return design.chunks.total(partial(_offset_deviance, family))
+    constant = design.chunks.transformed(_intercept_only)
+    if not design.offset_nodes and family.canonical_link is not None:
+        # In an exponential family the best constant mean is the mean of the responses.
+        surface = GlmSurface(constant, family)
+        if math.isfinite(loss := surface.evaluate(family.link([surface.mean_response]), None).loss):
+            return max(2 * loss, 0.0)
+    return max(2 * maximise_glm(constant, family).solution.loss, 0.0)
 
 
 def _pearson(family: Family, eta: Eta, chunk: Chunk) -> float:

@@ -16,7 +16,7 @@ from linkwise.errors import ConvergenceError
 from linkwise.families.base import Curvature
 from linkwise.fitting.surface import Point, Surface, Walls
 from linkwise.linalg.cholesky import damped_cholesky
-from linkwise.linalg.quadratic import binding_walls, equality_step
+from linkwise.linalg.quadratic import binding_walls, definite, equality_step
 
 Constraint: TypeAlias = Callable[[Floats], tuple[Floats, Floats]]
 """Gives the values that must be zero, and their Jacobian."""
@@ -25,6 +25,7 @@ TOLERANCE = 1e-15
 # Below this decrement, a step that fails to shrink it has met rounding error.
 _ROUNDING = 1e-7
 _SECANT_SIZE = 200
+_CLOSING_STEPS = 25
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +87,7 @@ def minimise(
     assert hessian is not None
     path, previous, converged, step = [(params, point.loss)], math.inf, False, None
     gap = None if constraint is None else constraint(params)[0]
-    while math.isfinite(point.loss) and len(path) <= iterations:
+    while math.isfinite(point.loss) and len(path) <= (iterations if gap is None else _CLOSING_STEPS):
         if (step := _best_step(surface, params, point.score, hessian, constraint, gap)) is None:
             break
         scale = surface.scale(point.loss)
@@ -182,12 +183,21 @@ def _inside_walls(
     for _ in range(50):
         if (found := crossed(params + step.change)) is None:
             return step
+        if not len(walls):
+            hessian = definite(hessian)
+            free = _Step(equality_step(hessian, score, normals, gaps)[0])
         walls = np.vstack([walls, found.normals])
         room = np.concatenate([room, found.limits - found.normals @ params])
         if (binding := binding_walls(hessian, free.change, normals, walls, room)) is None:
             return None
-        held = np.vstack([normals, walls[binding]])
-        change, closing = equality_step(hessian, score, held, np.concatenate([gaps, room[binding]]))
+        while True:
+            held = np.vstack([normals, walls[binding]])
+            change, closing = equality_step(hessian, score, held, np.concatenate([gaps, room[binding]]))
+            # Where more walls meet than are needed, rounding can leave out one that the step then crosses.
+            excess = np.where(binding, -np.inf, walls @ change - room)
+            if excess.max() <= 1e-14 * (np.abs(params).sum() + np.abs(change).sum()):
+                break
+            binding[excess.argmax()] = True
         step = _Step(change, closing[:, : len(gaps)], walls[binding])
     return None
 
@@ -211,7 +221,8 @@ def _search(
         if constraint is not None and trial is not None and step.closing is not None:
             trial = _retract(constraint, trial, step.closing, 0.0 if gap is None else gap * (1 - fraction))
         if trial is None or (constraint is not None and surface.has_walls and surface.crossed_walls(trial)):
-            fraction *= 0.5
+            if (fraction := 0.5 * fraction) < 1e-3 and gap is not None:
+                break
             continue
         reached = surface.evaluate(trial, curvature)
         rise = reached.loss - point.loss
@@ -225,7 +236,8 @@ def _search(
                 and np.dot(reached.score, step.change) >= -0.9 * gain - noise * 1e-6
             )
         else:
-            good = rise <= -1e-4 * fraction * gain
+            # A laxer test would accept a leap onto a plateau, where the slope vanishes and scoring stops.
+            good = rise <= -0.1 * fraction * gain
         if good and math.isfinite(float(np.dot(reached.score, reached.score))):
             return trial, reached, fraction
         fraction *= 0.5 if fraction > 0.05 else 0.1

@@ -53,6 +53,10 @@ class Surface(ABC):
         """The walls that `params` is furthest past, by more than rounding. The loss is finite on a wall."""
         return None
 
+    def restart(self, params: Floats) -> Floats | None:
+        """Another start, if `params` may be stationary only by symmetry, as a zero variance is in its square root."""
+        return None
+
     def scale(self, loss: float) -> float:
         """The size of one unit of log-likelihood, roughly: the dispersion."""
         return 1.0

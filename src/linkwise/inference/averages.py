@@ -49,7 +49,9 @@ class Sums(Estimands):
         )
         if not self._sums or not self._sums[0].of_answers:
             return values, jacobian
-        values = self.scale.link.forward(values)
+        top = self.scale.link.mean_range[1]
+        # Probabilities of one must average to exactly one.
+        values = self.scale.link.forward(np.where(values > top - 1e-14, top, values))
         return values, jacobian / self.scale.link.derivative(values)[:, None]
 
     def take(self, which: Any) -> Estimands:
@@ -127,7 +129,12 @@ class Averages:
         return self.given.get(name, self.grid.variables[name].typical)
 
     def _predicted(self, columns: Mapping[str, Column], scale: Literal["response", "link"]) -> Estimands:
-        return self.model.predictor(self.grid.rows(columns, **self.options), scale, **self.options)
+        predicted = self.model.predictor(self.grid.rows(columns, **self.options), scale, **self.options)
+        if predicted.has_own_variance:
+            raise MethodError(
+                'Means and slopes are not of particular groups. Use group="typical" or "average", or predict().'
+            )
+        return predicted
 
     def _each_cell(self, additive: bool, subgroups: bool = False) -> Iterator[tuple[dict[str, Column], Floats]]:
         if self.average == "data":

@@ -2,19 +2,20 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
+from linkwise.arrays import Floats
 from linkwise.data.tables import Table
 from linkwise.design.design import Design
+from linkwise.design.pairs import Pair, paired
 from linkwise.errors import MethodError
 from linkwise.fitted.base import FittedModel
 from linkwise.inference.hypotheses import denominator
 from linkwise.inference.reference import joint_test
 from linkwise.linalg.cholesky import damped_cholesky
-
-_WHAT = "lw.anova"
 
 
 def nested_table(given: Sequence[FittedModel]) -> Table:
@@ -74,23 +75,18 @@ def _check_same_rows(first: Design, second: Design) -> None:
             f"These models were fitted to different rows ({first.n_rows} and {second.n_rows}), so their likelihoods do not "
             "compare. If a predictor has missing values, drop those rows before fitting both."
         )
-    responses = first.whole(_WHAT).response, second.whole(_WHAT).response
-    for part, values in (
-        ("responses", [r.y for r in responses]),
-        ("weights", [1.0 if r.mass is None else r.mass for r in responses]),
-    ):
-        if not np.allclose(values[0], values[1], rtol=1e-12, atol=0.0):
+    for part, differs in zip(("responses", "weights"), paired(first, second).total(_differences), strict=True):
+        if differs:
             raise MethodError(
                 f"These models were fitted to different rows or {part}, so their likelihoods do not compare. "
                 "Fit both to the same rows, in the same order."
             )
-    samples = first.weighty_rows(_WHAT), second.weighty_rows(_WHAT)
-    if samples[0].scope.frame.n_rows == samples[1].scope.frame.n_rows and not np.array_equal(
-        *(s.positions for s in samples)
-    ):
-        raise MethodError(
-            "These models dropped different rows for missing values. Drop those rows before fitting both."
-        )
+
+
+def _differences(pair: Pair) -> tuple[bool, ...]:
+    responses = [chunk.response.y for chunk in pair]
+    weights = [1.0 if chunk.response.mass is None else chunk.response.mass for chunk in pair]
+    return tuple(not np.allclose(first, second, rtol=1e-12, atol=0.0) for first, second in (responses, weights))
 
 
 def _check_nested(smaller: FittedModel, larger: FittedModel) -> int:
@@ -110,9 +106,18 @@ def _check_nested(smaller: FittedModel, larger: FittedModel) -> int:
 
 def _lies_within(smaller: Design, larger: Design) -> bool:
     """Whether the larger's columns can give a linear predictor of the smaller that is picked at random."""
-    small, large = smaller.whole(_WHAT), larger.whole(_WHAT)
-    left = small.eta(np.random.default_rng(0).normal(size=smaller.rank)) - large.eta(np.zeros(larger.rank))
-    size, factor = np.abs(left).max(), damped_cholesky(large.x.gram(None).matrix())
-    for _ in range(3):
-        left = left - large.x.times(factor.solve(large.x.transposed_times(left)))
-    return bool(np.abs(left).max() <= 1e-6 * size)
+    pairs, picked = paired(smaller, larger), np.random.default_rng(0).normal(size=smaller.rank)
+    factor = damped_cholesky(pairs.total(lambda pair: pair[1].x.gram(None)).matrix())
+    matching, sizes = np.zeros(larger.rank), []
+    for _ in range(4):
+        largest, pulls = zip(*pairs.map(partial(_mismatch, picked, matching)), strict=True)
+        sizes.append(max(largest))
+        if sizes[-1] <= 1e-6 * sizes[0]:
+            return True
+        matching = matching + factor.solve(sum(pulls))
+    return False
+
+
+def _mismatch(picked: Floats, matching: Floats, pair: Pair) -> tuple[float, Floats]:
+    left = pair[0].eta(picked) - pair[1].eta(matching)
+    return float(np.abs(left).max(initial=0.0)), pair[1].x.transposed_times(left)

@@ -5,10 +5,12 @@ sequence (Genz & Bretz 2009, section 4.1.1), so every run gives the same answer.
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from scipy import special
 
+from linkwise import limits
 from linkwise.arrays import Floats
 from linkwise.fitted.base import FittedModel
 from linkwise.fitted.estimands import Estimands
@@ -22,14 +24,11 @@ _BINS = 1024
 
 class LargestT:
     def __init__(self, model: FittedModel, parts: list[Estimands]) -> None:
-        self._model, self._parts = model, [self._counted(model, part) for part in parts]
+        self._model, self._parts = model, [counted for part in parts if (counted := self._counted(model, part)).size]
         self.count = sum(part.size for part in parts)
-        self.df = min(
-            (float(np.nanmin(model.reference_df(part))) for part in self._parts if part.size), default=math.inf
-        )
-        loadings = self._loadings()
-        self.rank = loadings.shape[1]
-        self._reach = self._largest(loadings) if self.rank else np.ones(1)
+        self.df = min((float(np.nanmin(model.reference_df(part))) for part in self._parts), default=math.inf)
+        self.rank, rows_of = self._principal_rows()
+        self._reach = self._largest(rows_of) if self.rank else np.ones(1)
 
     def p_values(self, statistics: Floats) -> Floats:
         single = p_values(statistics, self.df)
@@ -60,21 +59,24 @@ class LargestT:
         model = self._model
         return part.at(model.params)[1] / np.sqrt(part.variances(model.params, model.covariance))[:, None]
 
-    def _loadings(self) -> Floats:
-        """The statistics are the standardised Jacobian times this, times independent standard normals."""
-        covariance = self._model.covariance
-        gram = sum((rows := self._standardised(part)).T @ rows for part in self._parts if part.size) + 0 * covariance
-        used = np.flatnonzero(gram.diagonal() > 0)
-        spreads = np.sqrt(covariance.diagonal()[used])
-        spreads[spreads == 0] = 1.0
-        sizes, vectors = np.linalg.eigh(covariance[np.ix_(used, used)] / np.outer(spreads, spreads))
-        root = spreads[:, None] * vectors * np.sqrt(np.maximum(sizes, 0.0))
-        sizes, vectors = np.linalg.eigh(root.T @ gram[np.ix_(used, used)] @ root)
-        loadings = np.zeros((len(covariance), int((sizes > 1e-10 * sizes.max(initial=0.0)).sum())))
-        loadings[used] = root @ vectors[:, ::-1][:, : loadings.shape[1]]
-        return np.asarray(loadings * np.sign(np.cos(np.arange(len(loadings))) @ loadings))
+    def _principal_rows(self) -> tuple[int, Callable[[Estimands], Floats]]:
+        """The rank, and for a part the rows that turn independent standard normals into its statistics."""
+        model = self._model
+        if any(part.has_own_variance for part in self._parts):
+            limits.JOINT_ROWS.check(self.count)
+            root = _root(self._parts[0].covariance(model.params, model.covariance))
+            root /= np.linalg.norm(root, axis=1, keepdims=True)
+            rows = root @ _principal_axes(root.T @ root)
+            return rows.shape[1], lambda _: _signed(rows)
+        gram = sum(
+            (self._standardised(part).T @ self._standardised(part) for part in self._parts), 0 * model.covariance
+        )
+        used = np.ix_(*[np.flatnonzero(gram.diagonal() > 0)] * 2)
+        root = _root(model.covariance[used])
+        loadings = _signed(root @ _principal_axes(root.T @ gram[used] @ root))
+        return loadings.shape[1], lambda part: self._standardised(part)[:, used[1][0]] @ loadings
 
-    def _largest(self, loadings: Floats) -> Floats:
+    def _largest(self, rows_of: Callable[[Estimands], Floats]) -> Floats:
         """The largest |statistic| in each direction at radius one, as the means of equal bins."""
         from scipy.stats import qmc
 
@@ -83,10 +85,26 @@ class LargestT:
         directions /= np.linalg.norm(directions, axis=1, keepdims=True)
 
         def largest(part: Estimands) -> Floats:
-            rows, found, step = self._standardised(part) @ loadings, np.zeros(len(directions)), max(2**17 >> power, 32)
+            rows, found, step = rows_of(part), np.zeros(len(directions)), max(2**17 >> power, 32)
             for start in range(0, len(rows), step):
                 found = np.maximum(found, np.abs(rows[start : start + step] @ directions.T).max(axis=0))
             return found
 
-        reach = np.max(list(parallel_map(largest, [part for part in self._parts if part.size])), axis=0)
+        reach = np.max(list(parallel_map(largest, self._parts)), axis=0)
         return np.asarray(np.sort(reach).reshape(_BINS, -1).mean(axis=1))
+
+
+def _root(covariance: Floats) -> Floats:
+    spreads = np.sqrt(np.where(covariance.diagonal() > 0, covariance.diagonal(), 1.0))
+    sizes, vectors = np.linalg.eigh(covariance / np.outer(spreads, spreads))
+    return np.asarray(spreads[:, None] * vectors * np.sqrt(np.maximum(sizes, 0.0)))
+
+
+def _principal_axes(gram: Floats) -> Floats:
+    sizes, vectors = np.linalg.eigh(gram)
+    return np.asarray(vectors[:, sizes > 1e-10 * sizes.max(initial=0.0)][:, ::-1])
+
+
+def _signed(columns: Floats) -> Floats:
+    """Fixes each column's sign, which LAPACK leaves to chance."""
+    return np.asarray(columns * np.where(np.cos(np.arange(len(columns))) @ columns < 0, -1.0, 1.0))

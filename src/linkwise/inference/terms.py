@@ -187,7 +187,9 @@ class _Refitter:
         solution = minimise(
             subspace, start, information=reduced, tolerance=1e-14, iterations=60, final_information=False
         )
-        return (subspace.lift(solution.params), solution.loss) if solution.converged else None
+        params = subspace.lift(solution.params)
+        is_minimum = solution.converged and self.likelihood.surface.restart(params) is None
+        return (params, solution.loss) if is_minimum else None
 
     def _careful_fit(self, normals: Floats) -> tuple[Floats, float]:
         solution = self.holder.fit(LinearEstimands(normals), 0.0)

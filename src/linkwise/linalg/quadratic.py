@@ -28,6 +28,17 @@ def equality_step(hessian: Floats, score: Floats, normals: Floats, gaps: Floats)
     return free @ solved[:, 0] + closing @ gaps, closing
 
 
+def definite(hessian: Floats) -> Floats:
+    """A nearby matrix that is safely positive definite, so that no step towards a wall is all but infinite."""
+    sizes = np.abs(hessian.diagonal())
+    sizes = np.sqrt(np.where(sizes > 1e-12 * sizes.max(), sizes, sizes.max() or 1.0))
+    values, vectors = linalg.eigh(hessian / np.outer(sizes, sizes))
+    if values.min() > 1e-8:
+        return hessian
+    vectors *= sizes[:, None]
+    return np.asarray((vectors * np.maximum(np.abs(values), 1e-8)) @ vectors.T)
+
+
 def binding_walls(hessian: Floats, step: Floats, normals: Floats, walls: Floats, room: Floats) -> Bools | None:
     """Which of walls @ d <= room hold as equalities at the best d, given the best `step` that ignores them.
 
@@ -37,11 +48,13 @@ def binding_walls(hessian: Floats, step: Floats, normals: Floats, walls: Floats,
 
     free = split_space(normals)[1]
     excess = walls @ step - room
+    if excess.max() <= 0:
+        return np.zeros(len(walls), dtype=bool)
     if not free.shape[1]:
         return None
     reduced = free.T @ hessian @ free
     values, vectors = linalg.eigh(reduced)
-    values = np.maximum(np.abs(values), 1e-10 * np.abs(values).max() or 1.0)
+    values = np.maximum(values, 1e-15 * values.max())
     movable = np.linalg.norm(walls @ free, axis=1) > 1e-10 * np.linalg.norm(walls, axis=1)
     if (excess[~movable] > 1e-10 * (np.abs(walls) @ np.abs(step))[~movable]).any() or not movable.any():
         return None

@@ -27,14 +27,12 @@ class Holder:
             start = self.likelihood.params if self.likelihood.is_regular else self.anchor(1.0)
         constraint = partial(_gaps, estimands, values)
         surface = self.likelihood.surface
-        return minimise(
-            surface,
-            start,
-            constraint=constraint,
-            information=self._information,
-            tolerance=tolerance,
-            final_information=False,
-        )
+        solve = partial(minimise, surface, constraint=constraint, tolerance=tolerance, final_information=False)
+        solution = solve(start, information=self._information)
+        if (other := surface.restart(solution.params)) is None:
+            return solution
+        again = solve(other)
+        return again if again.feasible and again.loss < solution.loss - 1e-9 else solution
 
     @cached_property
     def _information(self) -> Floats | None:

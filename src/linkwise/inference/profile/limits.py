@@ -70,7 +70,8 @@ class _Finder:
             limits = self.values[which[quick]] + ((points - likelihood.params) * gradients).sum(axis=1)
             # Flat directions, at infinity or along a wall, are outside the covariance that steers the sweeps.
             for at in np.flatnonzero(settled):
-                if likelihood.is_regular or self._is_stationary(points[at], gradients[at]):
+                is_minimum = likelihood.is_regular or self._is_stationary(points[at], gradients[at])
+                if is_minimum and likelihood.surface.restart(points[at]) is None:
                     found[int(quick[at])] = Limit(float(limits[at]), points[at])
         left = [at for at in range(len(which)) if at not in found]
         for at in track(left, "Profiling", len(left)):

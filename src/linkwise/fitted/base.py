@@ -148,10 +148,6 @@ class FittedModel(ABC):
             return "wald"
         return "profile"
 
-    def family_at(self, params: Floats) -> Family:
-        """The family with its own parameters as `params` has them."""
-        return self.family
-
     def settle(self, estimands: Estimands) -> Settled:
         return Settled(estimands.values(self.params))
 

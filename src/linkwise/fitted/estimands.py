@@ -8,10 +8,10 @@ from functools import partial
 
 import numpy as np
 
-from linkwise.arrays import Bools, Floats, Ints
+from linkwise.arrays import Bools, Floats, Ints, Numbers
 from linkwise.families.base import Family
 from linkwise.families.links import LINKS, Link
-from linkwise.linalg.block import Block, quadratic_rows
+from linkwise.linalg.block import Block, quadratic_rows, sandwiched
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,11 @@ class Estimands(ABC):
 
     def covariance(self, params: Floats, covariance: Floats) -> Floats:
         jacobian = self.at(params)[1]
-        return jacobian @ covariance @ jacobian.T
+        return sandwiched(jacobian, covariance)
+
+    def own_draws(self, rng: np.random.Generator, count: int) -> Numbers:
+        """`count` rows of draws of any error in the values that does not come from the parameters."""
+        return 0.0
 
     def take(self, which: Ints) -> "Estimands":
         taken = SmoothEstimands(partial(_rows_of, self, which), len(which), self.scale, self._estimable_at(which))

@@ -88,7 +88,10 @@ def minimise(
     path, previous, converged, step = [(params, point.loss)], math.inf, False, None
     gap = None if constraint is None else constraint(params)[0]
     while math.isfinite(point.loss) and len(path) <= (iterations if gap is None else _CLOSING_STEPS):
-        if (step := _best_step(surface, params, point.score, hessian, constraint, gap)) is None:
+        model = hessian
+        if constraint is not None and gap is None and len(path) > 6 and len(params) <= _SECANT_SIZE:
+            model = hessian + _constraint_curvature(constraint, params, point.score)
+        if (step := _best_step(surface, params, point.score, model, constraint, gap)) is None:
             break
         scale = surface.scale(point.loss)
         gain = float(np.dot(point.score, step.change))
@@ -160,6 +163,16 @@ def _best_step(
         return _inside_walls(surface.crossed_walls, params, score, hessian, step, normals, gaps)
     except FloatingPointError:
         return None
+
+
+def _constraint_curvature(constraint: Constraint, params: Floats, score: Floats) -> Floats | float:
+    """What a bent constraint adds to the Hessian of the Lagrangian. Without it the steps converge only slowly."""
+    jacobian, step = constraint(params)[1], 1e-7 * (1 + np.abs(params).max())
+    if not np.isfinite(jacobian).all() or np.array_equal(jacobian, constraint(params + step)[1]):
+        return 0.0
+    multipliers = np.linalg.lstsq(jacobian.T, score)[0]
+    bend = np.array([multipliers @ (constraint(moved)[1] - jacobian) for moved in params + step * np.eye(len(params))])
+    return np.nan_to_num(bend + bend.T, posinf=0.0, neginf=0.0) / (2 * step)
 
 
 def nearest_inside(crossed: Callable[[Floats], Walls | None], params: Floats, metric: Floats) -> Floats | None:

@@ -77,9 +77,11 @@ def signed_statistics(model: FittedModel, estimands: Estimands, method: str) -> 
         return values / errors, model.reference_df(estimands)
     holder = Holder(likelihood := model.likelihood())
     correction = Correction(model, holder) if method == "rstar" else None
+    if not holder.resolves:
+        return values / errors, likelihood.df
     roots = np.full(estimands.size, np.nan)
     known = np.flatnonzero(~np.isnan(values) if irregular is None else irregular | ~np.isnan(values))
-    for at in track(known, "Testing", len(known)) if likelihood.dispersion > 0 else ():
+    for at in track(known, "Testing", len(known)):
         one = estimands.take(np.array([at]))
         held = _null_fit(holder, one)
         if method == "score":
@@ -89,7 +91,8 @@ def signed_statistics(model: FittedModel, estimands: Estimands, method: str) -> 
         roots[at] = math.copysign(math.sqrt(chi_square), one.values(likelihood.params)[0])
         if correction is not None and held.binding is None:
             roots[at] += np.nan_to_num(correction.at(one, held.params, roots[at]))
-    return roots, likelihood.df
+    df, widening = (likelihood.df, 1.0) if correction is None else correction.reference
+    return roots / widening, df
 
 
 def wald_statistic(values: Floats, covariance: Floats) -> float:
@@ -120,7 +123,7 @@ def _null_fit(holder: Holder, estimands: Estimands) -> Solution:
 
 
 def _joint(model: FittedModel, gaps: Estimands, method: str) -> tuple[float, int, float]:
-    if method == "wald":
+    if method == "wald" or not Holder(model.likelihood()).resolves:
         values, jacobian = gaps.at(model.params)
         return wald_statistic(values, jacobian @ model.covariance @ jacobian.T), gaps.size, model.joint_df(jacobian)
     likelihood: Likelihood = model.likelihood()

@@ -39,11 +39,12 @@ def nested_table(given: Sequence[FittedModel]) -> Table:
         rows.append((count, df, joint_test(chi_square, count, df)[0], _p_value(chi_square, count, df, on_boundary)))
     counts, dfs, statistics, p_values = np.array(rows, dtype=float).T
     log_likelihoods = np.array([model.log_likelihood for model in models])
+    are_alike = len({model.title for model in models}) == 1 or np.isnan(log_likelihoods).any()
     sizes = np.array([model.n_parameters for model in models], dtype=float)
     return {
         "term": [_label(model, models) for model in models],
         "n_parameters": sizes,
-        "deviance": np.array([model.deviance for model in models]),
+        "deviance": np.array([model.deviance for model in models]) if are_alike else -2 * log_likelihoods,
         "loglik": log_likelihoods,
         "aic": 2 * (sizes - log_likelihoods),
         "statistic": statistics,

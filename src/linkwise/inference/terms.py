@@ -50,7 +50,7 @@ def omnibus_table(model: FittedModel, method: str | None) -> Table:
 
 def _table(model: FittedModel, comparisons: Iterator[_Comparison], method: str | None) -> Table:
     chosen = chosen_test(model, method, TESTS[:-1])
-    tester = None if chosen == "wald" else _Refitter(model)
+    tester = None if chosen == "wald" or not Holder(model.likelihood()).resolves else _Refitter(model)
     labels, rows = [], []
     for label, smaller, larger in comparisons:
         count, (chi_square, df) = len(smaller) - len(larger), (math.nan, model.wald_df)

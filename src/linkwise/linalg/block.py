@@ -82,7 +82,8 @@ class Block:
     def take(self, rows: Ints | Bools | slice) -> "Block":
         dense, slots = self.parts
         taken = [Slot(width, codes[rows], None if values is None else values[rows]) for width, codes, values in slots]
-        return Block(np.ascontiguousarray(dense.T[:, rows]).T, taken)
+        is_listed = isinstance(rows, np.ndarray) and rows.dtype != bool
+        return Block((dense.T.take(rows, axis=1) if is_listed else np.ascontiguousarray(dense.T[:, rows])).T, taken)
 
     def select(self, columns: Bools, leading: Floats) -> "Block":
         """The columns of `leading`, then the marked ones of this block."""
@@ -198,14 +199,33 @@ def _product(*factors: Floats | None) -> Floats | None:
     return product
 
 
-def quadratic_rows(rows: Floats, matrix: Floats) -> Floats:
-    """The diagonal of rows @ matrix @ rows.T, in little time if the rows are wide and mostly zero."""
-    if len(matrix) < 256 or np.count_nonzero(rows) > rows.size // 32:
-        return np.asarray((dot(rows, matrix) * rows).sum(axis=1))
+def _compressed(rows: Floats) -> Any:
+    """The rows as a sparse matrix, if they are wide and mostly zero."""
+    if rows.shape[1] < 256 or np.count_nonzero(rows) > rows.size // 32:
+        return None
     from scipy import sparse
 
-    compact = sparse.csr_array(rows)
-    return np.asarray(compact.multiply(compact @ matrix).sum(axis=1))
+    return sparse.csr_array(rows)
+
+
+def quadratic_rows(rows: Floats, matrix: Floats) -> Floats:
+    """The diagonal of `sandwiched`."""
+    if (compact := _compressed(rows)) is None:
+        return np.asarray((dot(rows, matrix) * rows).sum(axis=1))
+    at, columns = compact.nonzero()
+    if len(columns) > 2 * len(rows) or (np.diff(compact.indptr) > 1).sum() > 32:
+        return np.asarray(compact.multiply(compact @ matrix).sum(axis=1))
+    # Nearly every row picks out one entry of the diagonal.
+    result = np.bincount(at, compact.data**2 * matrix.diagonal()[columns], len(rows)).astype(float)
+    several = np.diff(compact.indptr) > 1
+    result[several] = ((compact[several] @ matrix) * rows[several]).sum(axis=1)
+    return result
+
+
+def sandwiched(rows: Floats, matrix: Floats) -> Floats:
+    """rows @ matrix @ rows.T, for a symmetric matrix."""
+    left = rows if (compact := _compressed(rows)) is None else compact
+    return np.asarray(left @ (left @ matrix).T)
 
 
 def _dense_gram(x: Floats, weights: Floats | None) -> Floats:

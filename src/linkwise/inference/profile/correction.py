@@ -8,6 +8,7 @@ from linkwise.arrays import Floats
 from linkwise.errors import MethodError
 from linkwise.fitted.base import FittedModel
 from linkwise.fitted.estimands import Estimands
+from linkwise.inference.predictive.dispersions import Dispersion
 from linkwise.inference.profile.held import Holder
 
 # Nearer to the estimate than this, log(q / r) / r is 0 / 0, and a line through its neighbours stands in.
@@ -28,6 +29,10 @@ class Correction:
         observed = self.likelihood.surface.evaluate(self.likelihood.params, "observed").information
         assert observed is not None
         self._log_factor = 0.5 * np.linalg.slogdet(observed)[1] - np.linalg.slogdet(expected)[1]
+        # Pearson's dispersion is low, and noisier than a chi-square, unless the response is normal.
+        known = Dispersion.of(model) if math.isfinite(self.likelihood.df) else Dispersion()
+        self.reference = known.df, math.sqrt(known.bias)
+        """r* is a t on these degrees of freedom, times this factor."""
 
     def at(self, estimand: Estimands, params: Floats, root: float) -> float:
         """r* - r at `params`, the best fit with the estimand held. nan where q has the wrong sign."""

@@ -19,6 +19,8 @@ def profile_table(model: FittedModel, estimand: Estimands, level: float, points:
     likelihood, own = model.profiled(estimand)
     holder, found = Holder(likelihood), estimates(model, estimand)
     ends = np.concatenate(profile_limits(model, estimand, level))
+    if not holder.resolves:
+        raise MethodError("The model fits the data exactly, so there is no profile to draw.")
     if np.isnan(ends).any():
         raise MethodError("The data do not determine this quantity, so it has no profile. See summary().")
     if own.scale != estimand.scale:

@@ -16,6 +16,11 @@ class Holder:
     def __init__(self, likelihood: Likelihood) -> None:
         self.likelihood = likelihood
 
+    @property
+    def resolves(self) -> bool:
+        """False for a fit so nearly exact that its loss is rounding error. Wald's answers are then the likelihood's."""
+        return self.likelihood.dispersion > 1e-4 * self.likelihood.surface.scale(0.0)
+
     def chi_square(self, loss: float) -> float:
         return max(2 * (loss - self.likelihood.loss), 0.0) / self.likelihood.dispersion
 
@@ -29,10 +34,14 @@ class Holder:
         surface = self.likelihood.surface
         solve = partial(minimise, surface, constraint=constraint, tolerance=tolerance, final_information=False)
         solution = solve(start, information=self._information)
-        if (other := surface.restart(solution.params)) is None:
+        other = surface.restart(solution.params)
+        if not solution.converged and not self.likelihood.is_regular and not surface.has_walls:
+            # Rows that have been driven to the edge of their range give no slope by which to bring them back.
+            other = self.anchor(math.inf)
+        if other is None or not (again := solve(other)).feasible:
             return solution
-        again = solve(other)
-        return again if again.feasible and again.loss < solution.loss - 1e-9 else solution
+        is_better = again.loss < solution.loss + (1e-9 if again.converged > solution.converged else -1e-9)
+        return again if is_better or not solution.feasible else solution
 
     @cached_property
     def _information(self) -> Floats | None:

@@ -4,16 +4,16 @@ import math
 
 import numpy as np
 
-from linkwise.arrays import Floats, Ints
+from linkwise.arrays import Bools, Floats, Ints
 from linkwise.errors import ConvergenceError
 from linkwise.fitted.base import FittedModel
 from linkwise.fitted.estimands import Estimands
 from linkwise.inference.profile.correction import Correction
 from linkwise.inference.profile.held import Holder
-from linkwise.inference.profile.search import Limit, search
+from linkwise.inference.profile.search import Limit, Search
 from linkwise.inference.profile.sweeps import sweep
 from linkwise.inference.reference import critical_value
-from linkwise.inference.wald import estimates
+from linkwise.inference.wald import estimates, symmetric
 from linkwise.progress import track
 
 _BATCH = 128
@@ -26,20 +26,16 @@ def profile_limits(
     likelihood, own = model.profiled(estimands)
     holder = Holder(likelihood)
     correction = Correction(model, holder) if corrected else None
-    critical = float(critical_value(level, likelihood.df)) if critical is None else critical
-    values, _, irregular = estimates(model, estimands)
-    ends = np.full((estimands.size, 2), np.nan)
-    if likelihood.dispersion == 0:
-        return values.copy(), values.copy()
-    if not (math.isfinite(critical) and likelihood.dispersion > 0):
-        return ends[:, 0], ends[:, 1]
+    df, widening = (likelihood.df, 1.0) if correction is None else correction.reference
+    critical = float(critical_value(level, df)) * widening if critical is None else critical
+    values, errors, irregular = estimates(model, estimands)
+    if not (math.isfinite(critical) and holder.resolves):
+        return symmetric(values, errors, critical)
     irregular = np.zeros(estimands.size, dtype=bool) if irregular is None else irregular
-    wanted = np.flatnonzero(irregular | ~np.isnan(values))
-    values = (
-        own.values(likelihood.params)
-        if own is not estimands
-        else np.where(irregular, values, own.values(likelihood.params))
-    )
+    wanted, ends = np.flatnonzero(irregular | ~np.isnan(values)), np.full((estimands.size, 2), np.nan)
+    values = np.where(irregular & (own is estimands), values, own.values(likelihood.params))
+    twins = _first_twins(own, wanted, len(likelihood.params))
+    everything, wanted = wanted, np.unique(twins)
     batches = [wanted[start : start + _BATCH] for start in range(0, len(wanted), _BATCH)]
     for batch in track(batches, "Profiling", len(batches)):
         finder = _Finder(holder, own.take(batch), values[batch], irregular[batch])
@@ -48,13 +44,23 @@ def profile_limits(
         ends[batch] = np.reshape([limit.value for limit in found], (-1, 2))
         # The confidence set is then two rays, and only the whole line holds both.
         ends[batch[which[[limit.past_pole for limit in found]]]] = -np.inf, np.inf
+    ends[everything] = ends[twins]
     if own.scale != estimands.scale:
         ends = np.sort(estimands.scale.link.forward(own.scale.answer(ends)), axis=1)
     return ends[:, 0], ends[:, 1]
 
 
+def _first_twins(estimands: Estimands, wanted: Ints, size: int) -> Ints:
+    """For each of `wanted`, the first that is the same quantity. Rows of data often repeat."""
+    if not estimands.is_linear or len(wanted) < 8:
+        return wanted
+    probes = estimands.values_many(np.random.default_rng(0).normal(size=(2, size)))[:, wanted]
+    _, first, which = np.unique(probes[0] + 1j * probes[1], return_index=True, return_inverse=True)
+    return wanted[first[which]]
+
+
 class _Finder:
-    def __init__(self, holder: Holder, estimands: Estimands, values: Floats, irregular: np.ndarray) -> None:
+    def __init__(self, holder: Holder, estimands: Estimands, values: Floats, irregular: Bools) -> None:
         self.holder, self.estimands, self.values, self.irregular = holder, estimands, values, irregular
 
     def find(self, which: Ints, roots: Floats, starts: Floats | None = None, exact: bool = False) -> list[Limit]:
@@ -89,7 +95,7 @@ class _Finder:
             return Limit(side * math.inf)
         recedes = self.irregular[at] and not (one.is_linear and math.isfinite(value))
         start = self.holder.anchor(root * root / 4) if recedes else self.holder.likelihood.params
-        return search(self.holder, one, side, abs(root), start, 1e-17 if exact else 1e-13)
+        return Search(self.holder, one, side, abs(root), start).limit(exact)
 
 
 def _corrected(finder: _Finder, correction: Correction, which: Ints, targets: Floats) -> list[Limit]:
@@ -109,8 +115,9 @@ def _corrected(finder: _Finder, correction: Correction, which: Ints, targets: Fl
         active, misses = active[going], misses[going]
         if not active.size:
             return limits
+        # Where the correction jumps, as it does on meeting a wall, the steps shrink onto the jump.
         slopes = np.clip(
-            np.nan_to_num((misses - last_misses[active]) / (roots[active] - last_roots[active]), nan=1.0), 0.2, 5.0
+            np.nan_to_num((misses - last_misses[active]) / (roots[active] - last_roots[active]), nan=1.0), 0.2, 1e9
         )
         last_roots[active], last_misses[active] = roots[active], misses
         roots[active] -= misses / slopes
@@ -118,6 +125,6 @@ def _corrected(finder: _Finder, correction: Correction, which: Ints, targets: Fl
         starts = best + (np.array([limits[end].params for end in active]) - best) * (roots / last_roots)[active, None]
         for end, limit in zip(active, finder.find(which[active], roots[active], starts, exact=True), strict=True):
             limits[end] = limit
-    if np.abs(misses).max() > 1e-5:
+    if np.abs(roots - last_roots)[active].max() > 1e-5:
         raise ConvergenceError('The r* limits did not settle. Use method="profile".')
     return limits

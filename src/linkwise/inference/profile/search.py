@@ -20,73 +20,100 @@ class Limit(NamedTuple):
 
 
 class _Inside(NamedTuple):
-    value: float
+    distance: float
     params: Floats
     root: float
 
 
-def search(
-    holder: Holder, estimand: Estimands, side: int, critical: float, start: Floats, tolerance: float = 1e-13
-) -> Limit:
-    """The value, on one side of its value at `start`, at which the root deviance has risen to `critical`."""
-    likelihood = holder.likelihood
-    values, jacobian = estimand.at(start)
-    origin, steepness = float(values[0]), float(np.linalg.norm(jacobian))
-    spread = math.sqrt(max(float(jacobian[0] @ likelihood.covariance @ jacobian[0]), 0.0))
-    if not likelihood.is_regular:
-        spread = min(spread, steepness) or 0.1 * steepness
-    if not spread > 0:
-        return Limit(origin if estimand.is_linear else math.nan)
-    bound = estimand.scale.high if side > 0 else estimand.scale.low
-    inside = before = _Inside(origin, start, 0.0)
-    outside, nearest, is_walled = None, start, False
-    value = origin + side * critical * spread
-    for _ in range(1000):
-        value = bound if side * (value - bound) > 0 else value
-        stride = abs(value - inside.value)
-        if stride <= 1e-11 * spread + 4e-16 * abs(value):
-            flattened = np.linalg.norm(estimand.at(inside.params)[1]) < 1e-3 * steepness
-            if outside is None and value != bound and not is_walled and not flattened:
+class _Blocked(NamedTuple):
+    """A distance at which the fit failed, the length of that jump, and whether the value was even reached."""
+
+    distance: float
+    stride: float
+    reached: bool
+
+
+class Search:
+    """Walks from `start`, up if `side` is 1 and down if it is -1, until the root deviance has risen to `critical`."""
+
+    def __init__(self, holder: Holder, estimand: Estimands, side: int, critical: float, start: Floats) -> None:
+        self.holder, self.estimand, self.side, self.critical = holder, estimand, side, critical
+        likelihood, (values, jacobian) = holder.likelihood, estimand.at(start)
+        self.origin, self.steepness = float(values[0]), float(np.linalg.norm(jacobian))
+        self.spread = math.sqrt(max(float(jacobian[0] @ likelihood.covariance @ jacobian[0]), 0.0))
+        if not likelihood.is_regular:
+            is_telling = self.spread > 1e-6 * self.steepness
+            self.spread = min(self.spread, self.steepness) if is_telling else 0.1 * self.steepness
+        self.end = estimand.scale.high if side > 0 else estimand.scale.low
+        self.inside = self.before = _Inside(0.0, start, 0.0)
+        self.outside = math.inf
+        self.blocked: _Blocked | None = None
+
+    def limit(self, exact: bool) -> Limit:
+        """`exact` settles all the parameters at the limit, and not only the estimand."""
+        if not self.spread > 0:
+            return Limit(self.origin if self.estimand.is_linear else math.nan)
+        holder, critical, room = self.holder, self.critical, self.side * (self.end - self.origin)
+        distance, nearest = critical * self.spread, self.inside.params
+        for _ in range(1000):
+            distance = min(distance, room)
+            stride, value = distance - self.inside.distance, self.origin + self.side * distance
+            if stride <= 1e-9 * self.spread + 4e-16 * (abs(value) + distance):
+                if distance == room:
+                    return Limit(self.end)
+                if math.isfinite(self.outside) or self._cannot_go_on():
+                    return Limit(value)
                 break
-            return Limit(value)
-        solution = holder.fit(estimand, value, nearest, tolerance)
-        root = math.sqrt(holder.chi_square(solution.loss)) if solution.feasible else math.nan
-        if not (root < critical or (solution.converged and root >= critical)):
-            # Out of reach, or too far for one jump.
-            is_walled = is_walled or likelihood.surface.has_walls
-            value, nearest = inside.value + side * stride / 2, inside.params
-            continue
-        slope = side * multiplier(solution, estimand.at(solution.params)[1][0]) / likelihood.dispersion
-        newton = (critical - root) * root / slope if slope > 0 and root > 1e-3 else math.inf
-        if abs(critical - root) < 1e-9 or (
-            abs(critical - root) < 1e-6 and math.isfinite(newton) and tolerance >= 1e-13
-        ):
-            on_wall = solution.binding is not None and len(solution.binding)
-            return Limit(
-                value + side * newton if math.isfinite(newton) else value, None if on_wall else solution.params
-            )
-        if root < critical:
-            before, inside = inside, _Inside(value, solution.params, root)
-        else:
-            outside = value
-        nearest = solution.params if root < 2 * critical + 1 else inside.params
-        if outside is not None:
-            following = value + side * newton
-            between = side * (following - inside.value) > 0 and side * (outside - following) > 0
-            value = following if between else (inside.value + outside) / 2
-        elif abs(value) > 1e300 or (
-            abs(value - origin) > 1e6 * spread and critical - root > 1e3 * (root - before.root)
-        ):
-            return Limit(side * math.inf, None, _has_pole(holder, estimand, side, critical, before, inside))
-        else:
-            value += side * min(newton, 4 * stride)
-    raise ConvergenceError('A profile limit could not be found. Use method="wald", or simplify the model.')
+            solution = holder.fit(self.estimand, value, nearest, 1e-17 if exact else 1e-13)
+            root = math.sqrt(holder.chi_square(solution.loss)) if solution.feasible else math.nan
+            if not (root < critical or (solution.converged and root >= critical)):
+                self.blocked = _Blocked(distance, stride, solution.feasible)
+                distance, nearest = distance - stride / 2, self.inside.params
+                continue
+            gradient = self.estimand.at(solution.params)[1][0]
+            slope = self.side * multiplier(solution, gradient) / holder.likelihood.dispersion
+            newton = (critical - root) * root / slope if slope > 0 and root > 1e-3 else math.inf
+            if abs(critical - root) < (1e-9 if exact or math.isinf(newton) else 1e-6):
+                on_wall = solution.binding is not None and len(solution.binding)
+                last_step = self.side * newton if math.isfinite(newton) else 0.0
+                return Limit(value + last_step, None if on_wall else solution.params)
+            if root < critical:
+                self.before, self.inside = self.inside, _Inside(distance, solution.params, root)
+            else:
+                self.outside = distance
+            if math.isinf(self.outside) and self._has_levelled_off():
+                return Limit(self.end, None, math.isinf(self.end) and self._has_pole())
+            nearest = solution.params if root < 2 * critical + 1 else self.inside.params
+            distance = self._following(distance + min(newton, 4 * stride))
+        raise ConvergenceError("A profile limit could not be found. Simplify the model, or choose another link.")
 
+    def _following(self, proposed: float) -> float:
+        inside, blocked = self.inside.distance, self.blocked
+        if not inside < proposed < self.outside:
+            proposed = (inside + self.outside) / 2
+        if blocked is None or not inside < blocked.distance < proposed:
+            return proposed
+        # The jump may only have been too long, so it is tried again from much nearer.
+        gap = blocked.distance - inside
+        return blocked.distance if gap < blocked.stride / 12 else inside + gap / 2
 
-def _has_pole(
-    holder: Holder, estimand: Estimands, side: int, critical: float, before: _Inside, inside: _Inside
-) -> bool:
-    beyond = inside.params + 2 * (inside.params - before.params)
-    if estimand.is_linear or not side * estimand.values(beyond)[0] < 0:
-        return False
-    return holder.chi_square(holder.likelihood.surface.evaluate(beyond, None).loss) < critical * critical
+    def _cannot_go_on(self) -> bool:
+        """Whether no parameters give a value further out: a wall is in the way, or the function has an extreme."""
+        if self.blocked is None or self.blocked.reached:
+            return False
+        flattened = np.linalg.norm(self.estimand.at(self.inside.params)[1]) < 1e-2 * self.steepness
+        return self.holder.likelihood.surface.has_walls or bool(flattened)
+
+    def _has_levelled_off(self) -> bool:
+        (distance, _, root), rise = self.inside, self.inside.root - self.before.root
+        if distance < 2 * self.before.distance:
+            return False
+        if self.estimand.is_linear and distance > 30 * self.spread and root > 1e-3 and abs(rise) < 1e-7:
+            return True
+        return distance > 1e300 or (distance > 1e6 * self.spread and self.critical - root > 1e3 * rise)
+
+    def _has_pole(self) -> bool:
+        beyond = self.inside.params + 2 * (self.inside.params - self.before.params)
+        if self.estimand.is_linear or not self.side * self.estimand.values(beyond)[0] < 0:
+            return False
+        return self.holder.chi_square(self.holder.likelihood.surface.evaluate(beyond, None).loss) < self.critical**2

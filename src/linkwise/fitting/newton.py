@@ -194,7 +194,8 @@ def _inside_walls(
     """Adds the walls that a step would cross until it crosses none (cutting planes), so few are ever held."""
     step, walls, room = free, normals[:0], gaps[:0]
     for _ in range(50):
-        if (found := crossed(params + step.change)) is None:
+        found, rounding = crossed(params + step.change), 1e-14 * (np.abs(params).sum() + np.abs(step.change).sum())
+        if found is None or (found.normals @ (params + step.change) - found.limits).max() <= rounding:
             return step
         if not len(walls):
             hessian = definite(hessian)
@@ -251,6 +252,8 @@ def _search(
         else:
             # A laxer test would accept a leap onto a plateau, where the slope vanishes and scoring stops.
             good = rise <= -0.1 * fraction * gain
+            # A point all but on a wall where the loss is infinite has a slope too steep to go on from.
+            good = good and not (surface.has_walls and np.dot(reached.score, step.change) < -1e4 * gain)
         if good and math.isfinite(float(np.dot(reached.score, reached.score))):
             return trial, reached, fraction
         fraction *= 0.5 if fraction > 0.05 else 0.1

@@ -106,11 +106,13 @@ class Search:
 
     def _has_levelled_off(self) -> bool:
         (distance, _, root), rise = self.inside, self.inside.root - self.before.root
+        here, end = self.estimand.scale.answer(np.array([self.origin + self.side * distance, self.end]))
+        if distance > 1e300 or abs(here - end) < 1e-100:
+            return True
         if distance < 2 * self.before.distance:
             return False
-        if self.estimand.is_linear and distance > 30 * self.spread and root > 1e-3 and abs(rise) < 1e-7:
-            return True
-        return distance > 1e300 or (distance > 1e6 * self.spread and self.critical - root > 1e3 * rise)
+        is_slowing = root > 1e-3 and abs(rise) < 1e-3 * root
+        return distance > (30 if is_slowing else 1e6) * self.spread and self.critical - root > 1e3 * rise
 
     def _has_pole(self) -> bool:
         beyond = self.inside.params + 2 * (self.inside.params - self.before.params)

@@ -23,7 +23,7 @@ class GlmSurface(Surface):
     def __init__(self, chunks: Store[Chunk], family: Family, *, costly_curvature: bool = False) -> None:
         self.chunks, self.family = chunks, family
         self.exact_expected, self.has_walls = family.canonical, bool(family.walls)
-        self.stiff_walls = any(math.isfinite(wall.mean) for wall in family.walls)
+        self.stiff_walls = self.has_walls and not family.canonical
         self.costly_curvature = costly_curvature
 
     def evaluate(self, params: Floats, curvature: Curvature | None) -> Point:

@@ -22,7 +22,7 @@ Constraint: TypeAlias = Callable[[Floats], tuple[Floats, Floats]]
 """Gives the values that must be zero, and their Jacobian."""
 
 TOLERANCE = 1e-15
-# Below this decrement, a step that fails to shrink it has met rounding error.
+# Below this decrement, steps that fail to shrink it have met rounding error.
 _ROUNDING = 1e-7
 _SECANT_SIZE = 200
 _CLOSING_STEPS = 25
@@ -86,6 +86,7 @@ def minimise(
     hessian = information if point.information is None else point.information
     assert hessian is not None
     path, previous, converged, step = [(params, point.loss)], math.inf, False, None
+    stalls, rate = 0, 0.0
     gap = None if constraint is None else constraint(params)[0]
     while math.isfinite(point.loss) and len(path) <= (iterations if gap is None else _CLOSING_STEPS):
         model = hessian
@@ -101,7 +102,9 @@ def minimise(
             hessian = (point := surface.evaluate(params, curvature)).information
             assert hessian is not None
             continue
-        if gap is None and (decrement <= tolerance or (previous * 0.9 <= decrement <= _ROUNDING and fresh)):
+        # A decrement that keeps growing is leaving a plateau, and has not met rounding error.
+        stalls += fresh and previous * 0.9 <= decrement <= _ROUNDING and not rate > 1.5
+        if gap is None and (decrement <= tolerance or stalls > 3):
             if fresh or not final_information:
                 # The last step is too small to need checking, and squares the error once more.
                 if decrement <= tolerance and np.abs(step.change).max(initial=0.0) < 1e-3 * (

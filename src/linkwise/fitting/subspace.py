@@ -19,20 +19,19 @@ class Subspace(Surface):
             surface.stiff_walls,
         )
         self.costly_curvature, self.fisher_curvature = surface.costly_curvature, surface.fisher_curvature
-        self._touched = normals.any(axis=0)
-        count = int(self._touched.sum())
-        self._basis = (
-            np.zeros((count, 0)) if count == len(normals) else split_space(normals[:, self._touched], 1e-15)[1]
-        )
+        touched = normals.any(axis=0)
+        self._size, self._free = len(touched), np.flatnonzero(~touched)
+        self._mixed = np.flatnonzero(touched & (touched.sum() > len(normals)))
+        self._basis = split_space(normals[:, self._mixed], 1e-15)[1] if self._mixed.size else np.zeros((0, 0))
 
     def lift(self, reduced: Floats) -> Floats:
-        params, mixed = np.empty(len(self._touched)), self._basis.shape[1]
-        params[self._touched], params[~self._touched] = self._basis @ reduced[:mixed], reduced[mixed:]
+        params, count = np.zeros(self._size), self._basis.shape[1]
+        params[self._mixed], params[self._free] = self._basis @ reduced[:count], reduced[count:]
         return params
 
     def reduce(self, rows: Floats) -> Floats:
         """A vector over the whole surface's parameters, or each row of a matrix, in this surface's."""
-        return np.concatenate([rows[..., self._touched] @ self._basis, rows[..., ~self._touched]], axis=-1)
+        return np.concatenate([rows.take(self._mixed, axis=-1) @ self._basis, rows.take(self._free, axis=-1)], axis=-1)
 
     def evaluate(self, params: Floats, curvature: Curvature | None) -> Point:
         loss, score, information = self.surface.evaluate(self.lift(params), curvature)

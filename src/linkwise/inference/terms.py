@@ -24,6 +24,8 @@ from linkwise.linalg.quadratic import split_space
 from linkwise.progress import track
 
 _TYPES = {1: 1, 2: 2, 3: 3, "I": 1, "II": 2, "III": 3}
+_FEW = 8
+"""Up to this many constraints are cheaper to hold than to eliminate."""
 
 
 class _Comparison(NamedTuple):
@@ -174,7 +176,7 @@ class _Refitter:
         if not len(normals):
             return self.likelihood.params, self.likelihood.loss
         if (key := hash(normals.tobytes())) not in self._fits:
-            self._fits[key] = self._quick_fit(normals) or self._careful_fit(normals)
+            self._fits[key] = (len(normals) > _FEW and self._quick_fit(normals)) or self._careful_fit(normals)
         return self._fits[key]
 
     def _quick_fit(self, normals: Floats) -> tuple[Floats, float] | None:

@@ -4,7 +4,9 @@ import numpy as np
 from scipy import linalg
 
 from linkwise.arrays import Bools, Floats
-from linkwise.linalg.cholesky import damped_cholesky
+from linkwise.linalg.cholesky import cholesky, damped_cholesky
+
+_WIDE = 500
 
 
 def split_space(normals: Floats, tolerance: float = 1e-10) -> tuple[Floats, Floats]:
@@ -21,11 +23,33 @@ def split_space(normals: Floats, tolerance: float = 1e-10) -> tuple[Floats, Floa
 
 def equality_step(hessian: Floats, score: Floats, normals: Floats, gaps: Floats) -> tuple[Floats, Floats]:
     """The best d with normals @ d = gaps, and the matrix that gives the cheapest way to close any other gaps."""
+    if (step := _step_through_inverse(hessian, score, normals, gaps)) is not None:
+        return step
     inverse, free = split_space(normals)
     along = free.T @ hessian
     solved = damped_cholesky(along @ free).solve(np.column_stack([score @ free, along @ inverse]))
     closing = inverse - free @ solved[:, 1:]
     return free @ solved[:, 0] + closing @ gaps, closing
+
+
+def _step_through_inverse(
+    hessian: Floats, score: Floats, normals: Floats, gaps: Floats
+) -> tuple[Floats, Floats] | None:
+    """Cheaper, above all for a wide matrix, but only for a sound one (Nocedal & Wright 2006, section 16.2)."""
+    if len(hessian) > _WIDE:
+        factor = damped_cholesky(hessian)
+    elif (sound := cholesky(hessian)) is not None and sound.pivots().min() > 1e-6 * hessian.diagonal().max():
+        factor = sound
+    else:
+        return None
+    solved = factor.solve(np.vstack([score, normals]).T)
+    free, directions = solved[:, 0], solved[:, 1:]
+    inner = cholesky(between := normals @ directions)
+    if inner is None or (inner.pivots() < 1e-6 * between.diagonal()).any():
+        return None
+    closing = inner.solve(directions.T).T
+    step = free + closing @ (gaps - normals @ free)
+    return step + closing @ (gaps - normals @ step), closing
 
 
 def definite(hessian: Floats) -> Floats:

@@ -10,6 +10,9 @@ from linkwise.fitted.base import Likelihood
 from linkwise.fitted.estimands import Estimands
 from linkwise.fitting.newton import Solution, minimise
 from linkwise.fitting.penalised import PenalisedSurface
+from linkwise.linalg.cholesky import Cholesky, damped_cholesky
+
+_WIDE = 100
 
 
 class Holder:
@@ -29,7 +32,7 @@ class Holder:
     ) -> Solution:
         """The caller checks that the solution is `feasible` and `converged`."""
         if start is None:
-            start = self.likelihood.params if self.likelihood.is_regular else self.anchor(1.0)
+            start = self.likelihood.params if self.likelihood.is_regular or self._is_wide else self.anchor(1.0)
         constraint = partial(_gaps, estimands, values)
         surface = self.likelihood.surface
         solve = partial(minimise, surface, constraint=constraint, tolerance=tolerance, final_information=False)
@@ -59,6 +62,32 @@ class Holder:
             if self.chi_square(loss) <= chi_square:
                 return params
         return self.likelihood.params
+
+    def anchor_for(self, estimand: Estimands, chi_square: float) -> Floats:
+        """Like `anchor`, but in a wide model it pulls in only what the estimand needs, so that the rest stays settled."""
+        likelihood = self.likelihood
+        (value,), (gradient,) = estimand.at(likelihood.params)
+        if self._is_wide and estimand.is_linear:
+            direction = self._far_factor.solve(gradient)
+            direction *= value / (gradient @ direction)
+            near, far = 0.0, 2.0
+            for _ in range(12):
+                params = likelihood.params - (share := (near + far) / 2) * direction
+                rise = self.chi_square(likelihood.surface.evaluate(params, None).loss)
+                if 0.02 * chi_square < rise <= chi_square:
+                    return params
+                near, far = (share, far) if rise <= chi_square else (near, share)
+        return self.anchor(chi_square)
+
+    @property
+    def _is_wide(self) -> bool:
+        return len(self.likelihood.params) > _WIDE and not self.likelihood.surface.has_walls
+
+    @cached_property
+    def _far_factor(self) -> Cholesky:
+        information = self.likelihood.surface.evaluate(self.likelihood.params, "expected").information
+        assert information is not None
+        return damped_cholesky(information)
 
     @cached_property
     def _ridge_path(self) -> list[tuple[Floats, float]]:

@@ -94,7 +94,7 @@ class _Finder:
         if value == side * math.inf or (math.isnan(value) and one.is_linear):
             return Limit(side * math.inf)
         recedes = self.irregular[at] and not (one.is_linear and math.isfinite(value))
-        start = self.holder.anchor(root * root / 4) if recedes else self.holder.likelihood.params
+        start = self.holder.anchor_for(one, root * root / 4) if recedes else self.holder.likelihood.params
         return Search(self.holder, one, side, abs(root), start).limit(exact)
 
 

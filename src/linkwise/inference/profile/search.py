@@ -62,7 +62,7 @@ class Search:
                 if distance == room:
                     return Limit(self.end)
                 if math.isfinite(self.outside) or self._cannot_go_on():
-                    return Limit(value)
+                    return Limit(float(self.estimand.values(self.inside.params)[0]))
                 break
             solution = holder.fit(self.estimand, value, nearest, 1e-17 if exact else 1e-13)
             root = math.sqrt(holder.chi_square(solution.loss)) if solution.feasible else math.nan
@@ -101,8 +101,13 @@ class Search:
         """Whether no parameters give a value further out: a wall is in the way, or the function has an extreme."""
         if self.blocked is None or self.blocked.reached:
             return False
-        flattened = np.linalg.norm(self.estimand.at(self.inside.params)[1]) < 1e-2 * self.steepness
-        return self.holder.likelihood.surface.has_walls or bool(flattened)
+        (value,), (gradient,) = self.estimand.at(self.inside.params)
+        if self.holder.likelihood.surface.has_walls or np.linalg.norm(gradient) < 1e-2 * self.steepness:
+            return True
+        # At a kink, such as that of abs(), a nudge along the gradient brings the value back.
+        nudge = 1e-6 * self.spread
+        moved = self.estimand.values(self.inside.params + self.side * nudge * gradient / (gradient @ gradient))[0]
+        return bool(abs(moved - value) < 2 * nudge and self.side * (moved - value) < 0)
 
     def _has_levelled_off(self) -> bool:
         (distance, _, root), rise = self.inside, self.inside.root - self.before.root

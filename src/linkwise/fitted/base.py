@@ -176,7 +176,7 @@ class FittedModel(ABC):
 
     @property
     def surface(self) -> Surface:
-        """What the fit minimised, for `score` and `information`. It exists even where likelihood methods are refused."""
+        """What was minimised, for `score` and `information`. It exists even where likelihood methods are refused."""
         return self.likelihood().surface
 
     @property

@@ -10,7 +10,7 @@ from linkwise.arrays import Floats
 from linkwise.design.chunk import Chunk
 from linkwise.families.base import Family
 from linkwise.fitting.glm_surface import GlmSurface
-from linkwise.fitting.newton import nearest_inside
+from linkwise.fitting.steps import nearest_inside
 from linkwise.linalg.block import Gram
 from linkwise.linalg.cholesky import damped_cholesky
 

@@ -19,7 +19,7 @@ class Subspace(Surface):
             surface.stiff_walls,
         )
         self.costly_curvature, self.fisher_curvature = surface.costly_curvature, surface.fisher_curvature
-        touched = normals.any(axis=0)
+        touched = np.asarray(normals.any(axis=0))
         self._size, self._free = len(touched), np.flatnonzero(~touched)
         self._mixed = np.flatnonzero(touched & (touched.sum() > len(normals)))
         self._basis = split_space(normals[:, self._mixed], 1e-15)[1] if self._mixed.size else np.zeros((0, 0))

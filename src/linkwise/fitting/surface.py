@@ -10,7 +10,7 @@ from linkwise.families.base import Curvature
 
 
 class Point(NamedTuple):
-    """The loss, minus its gradient, and its curvature if that was asked for. An impossible point's loss is inf or nan."""
+    """The loss, minus its gradient, and its curvature if asked for. An impossible point's loss is inf or nan."""
 
     loss: float
     score: Floats

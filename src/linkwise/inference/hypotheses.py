@@ -108,7 +108,7 @@ def score_statistic(surface: Surface, params: Floats, dispersion: float) -> floa
     assert information is not None
     if surface.fisher_curvature == "observed" and cholesky(information) is None:
         raise MethodError(
-            'The information is not positive definite under this hypothesis, so there is no score test. Use method="lr".'
+            'There is no score test, as the information under the null is not positive definite. Use method="lr".'
         )
     return float(score @ damped_cholesky(information).solve(score)) / dispersion
 

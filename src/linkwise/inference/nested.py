@@ -23,8 +23,8 @@ def nested_table(given: Sequence[FittedModel]) -> Table:
     for model in given:
         if model.errors != "model":
             raise MethodError(
-                f"A likelihood-ratio test takes the model's variance as true, and a fit here has {model.errors} standard "
-                "errors because it may not be. Use anova() or test() on the larger fit."
+                f"A likelihood-ratio test takes the model's variance as true, and a fit here has {model.errors} "
+                "standard errors because it may not be. Use anova() or test() on the larger fit."
             )
         _check_same_rows(given[0].design, model.design)
     models = [model.comparable([other for other in given if other is not model]) for model in given]
@@ -73,8 +73,8 @@ def _label(model: FittedModel, models: Sequence[FittedModel]) -> str:
 def _check_same_rows(first: Design, second: Design) -> None:
     if first.n_rows != second.n_rows:
         raise MethodError(
-            f"These models were fitted to different rows ({first.n_rows} and {second.n_rows}), so their likelihoods do not "
-            "compare. If a predictor has missing values, drop those rows before fitting both."
+            f"These models were fitted to different rows ({first.n_rows} and {second.n_rows}), so their likelihoods "
+            "do not compare. If a predictor has missing values, drop those rows before fitting both."
         )
     for part, differs in zip(("responses", "weights"), paired(first, second).total(_differences), strict=True):
         if differs:
@@ -115,7 +115,7 @@ def _lies_within(smaller: Design, larger: Design) -> bool:
         sizes.append(max(largest))
         if sizes[-1] <= 1e-6 * sizes[0]:
             return True
-        matching = matching + factor.solve(sum(pulls))
+        matching = matching + factor.solve(np.sum(pulls, axis=0))
     return False
 
 

@@ -82,8 +82,9 @@ class Block:
     def take(self, rows: Ints | Bools | slice) -> "Block":
         dense, slots = self.parts
         taken = [Slot(width, codes[rows], None if values is None else values[rows]) for width, codes, values in slots]
-        is_listed = isinstance(rows, np.ndarray) and rows.dtype != bool
-        return Block((dense.T.take(rows, axis=1) if is_listed else np.ascontiguousarray(dense.T[:, rows])).T, taken)
+        if isinstance(rows, np.ndarray) and rows.dtype != bool:
+            return Block(dense.T.take(rows, axis=1).T, taken)
+        return Block(np.ascontiguousarray(dense.T[:, rows]).T, taken)
 
     def select(self, columns: Bools, leading: Floats) -> "Block":
         """The columns of `leading`, then the marked ones of this block."""

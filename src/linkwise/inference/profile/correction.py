@@ -44,7 +44,8 @@ class Correction:
             held = self.holder.fit(estimand, estimand.values(best) - 2 * side * _NEAR * error, tolerance=1e-18)
             near = side * math.sqrt(self.holder.chi_square(held.loss))
             sides.append((near, self._exact(estimand, held.params, near)))
-        return float(np.interp(root, *zip(*sides, strict=True)))
+        roots, corrections = np.array(sides).T
+        return float(np.interp(root, roots, corrections))
 
     def _exact(self, estimand: Estimands, params: Floats, root: float) -> float:
         _, score, curvature = self.likelihood.surface.evaluate(params, "observed")
@@ -65,7 +66,7 @@ class Correction:
         """The estimand's Hessian, by central differences of its exact gradient."""
         steps = 1e-5 * np.sqrt(self.likelihood.covariance.diagonal())
         rows = [estimand.at(params + step)[1][0] - estimand.at(params - step)[1][0] for step in np.diag(steps)]
-        return np.array(rows) / (2 * steps[:, None])
+        return np.asarray(np.array(rows) / (2 * steps[:, None]))
 
 
 def _bordered(matrix: Floats, column: Floats, row: Floats) -> tuple[float, float]:

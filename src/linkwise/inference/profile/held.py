@@ -64,7 +64,7 @@ class Holder:
         return self.likelihood.params
 
     def anchor_for(self, estimand: Estimands, chi_square: float) -> Floats:
-        """Like `anchor`, but in a wide model it pulls in only what the estimand needs, so that the rest stays settled."""
+        """Like `anchor`, but in a wide model it pulls in only what the estimand needs, and the rest stays put."""
         likelihood = self.likelihood
         (value,), (gradient,) = estimand.at(likelihood.params)
         if self._is_wide and estimand.is_linear:

@@ -107,7 +107,7 @@ def _corrected(finder: _Finder, correction: Correction, which: Ints, targets: Fl
     for _ in range(50):
         # A limit at infinity or on a boundary has no correction, and stays where it is.
         shifts = [
-            math.nan if (at := limits[end].params) is None else correction.at(ones[which[end]], at, -roots[end])
+            math.nan if (at := limits[end].params) is None else correction.at(ones[which[end]], at, -float(roots[end]))
             for end in active
         ]
         misses = roots[active] - np.array(shifts) - targets[active]

@@ -5,7 +5,7 @@ residual, computed from the rows. Repeating that is Gram-Schmidt with reorthogon
 for the few columns that need it. It works chunk by chunk, and keeps factors as codes.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -66,6 +66,16 @@ class Reduction:
         spread[:, self.plain] += stack[:, len(self.combined) :]
         return spread
 
+    def then(self, later: "Reduction") -> "Reduction":
+        """This one, followed by a reduction of its own columns that drops none."""
+        stays, combined = later.plain[: len(self.combined)], self.leaders[later.combined]
+        return replace(
+            self,
+            plain=self.plain & ~np.isin(np.arange(len(self.plain)), combined),
+            combinations=np.vstack([self.spread(later.combinations), self.combinations[stays]]),
+            combined=np.concatenate([combined, self.combined[stays]]),
+        )
+
     def estimable(self, block: Block) -> Bools:
         """The rows that are combinations of rows of the data."""
         size = np.abs(self.null).max(axis=1, keepdims=True)
@@ -99,17 +109,10 @@ def reduction_of(chunks: Store[Chunk], layout: Layout, penalty: Floats | None = 
             sizes = np.sqrt(gram.diagonal())
             floor = np.where(sizes <= 4 * np.finfo(float).eps * sizes.max(), np.inf, (noise * sizes) ** 2)[order]
             sizes = np.where(sizes <= 4 * np.finfo(float).eps * sizes.max(), sizes.max(), sizes)
-        lower, weak = ordered_cholesky(gram[np.ix_(order, order)], _WEAK * gram.diagonal()[order] + floor)
-        if not weak.any():
+        weak, residuals = _weak_columns(gram, order, floor)
+        if not weak.size:
             break
-        residuals = np.zeros((int(weak.sum()), len(order)))
-        residuals[np.arange(len(residuals)), order[weak]] = 1.0
-        if not weak.all():
-            strong = lower[np.ix_(~weak, ~weak)]
-            residuals[:, order[~weak]] = -linalg.solve_triangular(
-                strong, lower[np.ix_(weak, ~weak)].T, lower=True, trans="T"
-            ).T
-        residuals, nominees = reduction.spread(residuals), leaders[order[weak]]
+        residuals, nominees = reduction.spread(residuals), leaders[weak]
         left = chunks.total(partial(_squared_norms, residuals))
         if penalty is not None:
             left = left + _penalty_norms(residuals, penalty)
@@ -129,6 +132,29 @@ def reduction_of(chunks: Store[Chunk], layout: Layout, penalty: Floats | None = 
         if vanishes.all():
             break
     return reduction
+
+
+def orthogonalisation(chunks: Store[Chunk], positions: Ints) -> Reduction:
+    """Replaces the nearly collinear among columns of full rank, whose places in R's order are `positions`."""
+    gram = gram_matrix(chunks)
+    weak, residuals = _weak_columns(gram, np.argsort(positions), 0.0)
+    unchanged = Reduction.none(len(gram))
+    if not weak.size:
+        return unchanged
+    stretch = np.sqrt(gram.diagonal()[weak] / chunks.total(partial(_squared_norms, residuals)))
+    residuals *= np.where(np.isfinite(stretch) & (stretch > 0), stretch, 1.0)[:, None]
+    return replace(unchanged, plain=~np.isin(np.arange(len(gram)), weak), combinations=residuals, combined=weak)
+
+
+def _weak_columns(gram: Floats, order: Ints, floor: Floats | float) -> tuple[Ints, Floats]:
+    """The columns that those before them all but determine, and for each the combination that is its residual."""
+    lower, weak = ordered_cholesky(gram[np.ix_(order, order)], _WEAK * gram.diagonal()[order] + floor)
+    residuals = np.zeros((int(weak.sum()), len(order)))
+    residuals[np.arange(len(residuals)), order[weak]] = 1.0
+    if weak.any() and not weak.all():
+        strong, cross = lower[np.ix_(~weak, ~weak)], lower[np.ix_(weak, ~weak)]
+        residuals[:, order[~weak]] = -linalg.solve_triangular(strong, cross.T, lower=True, trans="T").T
+    return order[weak], residuals
 
 
 def _squared_norms(combinations: Floats, chunk: Chunk) -> Floats:

@@ -1,7 +1,7 @@
 """Puts the design together: the chunks that the solver sums over, and the recipe for new rows."""
 
 import copy
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from linkwise.data.frame import Frame
 from linkwise.data.sources import Source
 from linkwise.data.stores import MemoryStore, Store
 from linkwise.design.chunk import Chunk, joined
-from linkwise.design.conditioning import Reduction, gram_matrix, is_sound, reduction_of
+from linkwise.design.conditioning import Reduction, gram_matrix, is_sound, orthogonalisation, reduction_of
 from linkwise.design.coordinates import Coordinates
 from linkwise.design.layout import Layout
 from linkwise.design.responses import ResponseReader
@@ -95,6 +95,9 @@ class NewRows(NamedTuple):
 
 class Design:
     """`penalty`, over the layout's working columns, keeps columns that only it identifies from counting as aliased."""
+
+    is_refit = False
+    """Whether its coefficients must stay those of the design that it was made from."""
 
     def __init__(
         self,
@@ -194,9 +197,20 @@ class Design:
     def with_chunk(self, chunk: Chunk) -> "Design":
         """The same columns over other rows, such as `unrepeated` with a simulated response. For refits only."""
         changed = copy.copy(self)
-        changed.chunks, changed.n_rows = MemoryStore([chunk]), chunk.x.n_rows
+        changed.chunks, changed.n_rows, changed.is_refit = MemoryStore([chunk]), chunk.x.n_rows, True
         vars(changed).update(preview=None, coordinates=self.coordinates)
         return changed
+
+    def reweighted(self, weigh: Callable[[Chunk], Chunk]) -> tuple["Design", Floats]:
+        """The same model in columns that are sound under other weights, and the matrix that converts coefficients."""
+        step = orthogonalisation(self.chunks.transformed(weigh), self.coordinates.columns)
+        if step.changes_nothing:
+            return self, np.eye(self.rank)
+        changed = copy.copy(self)
+        changed.reduction, changed.chunks = self.reduction.then(step), self.chunks.transformed(step.chunk)
+        for derived in ("preview", "coordinates"):
+            vars(changed).pop(derived, None)
+        return changed, np.linalg.inv(step.spread(np.eye(self.rank)).T)
 
     def all_chunks(self, what: str) -> list[Chunk]:
         """Like the items of `chunks`, but with the rows of zero weight in their places."""

@@ -124,8 +124,8 @@ def _codings(formula: Formula, sample: Sample) -> Iterator[dict[str, Coding]]:
                 continue
             if len(levels) < 2:
                 raise DataError(
-                    f"{spoken(node)} has only the level '{levels[0]}' in the rows used, so it has no effect to estimate. "
-                    "Remove it from the formula."
+                    f"{spoken(node)} has only the level '{levels[0]}' in the rows used, "
+                    "so it has no effect to estimate. Remove it from the formula."
                 )
             rest = labels - {node.label}
             skip = int((not rest or any(rest <= other for other in earlier)) and not needs_constant)

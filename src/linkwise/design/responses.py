@@ -36,8 +36,9 @@ class ResponseReader:
             levels = sample.declared_levels[node.label]
         if len(levels) != 2:
             raise DataError(
-                f"The response {spoken(node)} has {len(levels)} level{'s' * (len(levels) > 1)} ({listing(levels)}), but the "
-                f'{family.name} family needs two. Say which is the success, as in {node.label} == "{levels[-1]}".'
+                f"The response {spoken(node)} has {len(levels)} level{'s' * (len(levels) > 1)} ({listing(levels)}), "
+                f"but the {family.name} family needs two. "
+                f'Say which is the success, as in {node.label} == "{levels[-1]}".'
             )
         return ResponseReader(node, family, sample.roles, levels[1])
 
@@ -66,8 +67,8 @@ class ResponseReader:
             if weights is not None and family.has_trials:
                 y = np.where(weights == 0, np.clip(y, 0, 1), y)
             if not (allowed := family.in_support(y)).all():
-                remedy = f"For the {family.name} family the response must be {family.support}. Correct it, or choose another family."
-                rows.refuse(~allowed, self.node, y, remedy)
+                rule = f"For the {family.name} family the response must be {family.support}."
+                rows.refuse(~allowed, self.node, y, f"{rule} Correct it, or choose another family.")
         if not family.has_trials:
             return Response(y, weights, None, frequency)
         if weights is None and family.has_likelihood and np.dot(y, 1 - y) > 0:

@@ -63,8 +63,8 @@ class Rows:
         if codes.size and codes.min() < 0:
             factor, row = self.scope.factor(node), int(self.positions[codes.argmin()])
             raise DataError(
-                f"{spoken(node)} is '{factor.levels[factor.codes[row]]}' in {self.scope.frame.describe_row(row)}, a level "
-                f"that the model was not fitted to. Use one of: {listing(self.levels[node.label])}."
+                f"{spoken(node)} is '{factor.levels[factor.codes[row]]}' in {self.scope.frame.describe_row(row)}, "
+                f"a level that the model was not fitted to. Use one of: {listing(self.levels[node.label])}."
             )
         return codes
 

@@ -18,6 +18,7 @@ from linkwise.fitted.sandwich import clustered_sandwich, sandwich
 from linkwise.fitting.batch import fit_many
 from linkwise.fitting.glm import maximise_glm
 from linkwise.fitting.glm_surface import GlmSurface
+from linkwise.fitting.reconditioning import has_lost_digits, reconditioned
 from linkwise.fitting.surface import Surface
 from linkwise.linalg.block import Gram
 
@@ -28,10 +29,11 @@ class GlmModel(FittedModel):
     def __init__(
         self, design: Design, *, start: Floats | None = None, firth: bool = False, vcov: str = "model"
     ) -> None:
-        self.design, self.family, self.firth, self._vcov = design, design.family, firth, vcov
-        self.optimum = optimum = maximise_glm(
-            design.chunks, self.family, preview=design.preview, start=start, firth=firth
-        )
+        self.family, self.firth, self._vcov = design.family, firth, vcov
+        optimum = maximise_glm(design.chunks, self.family, preview=design.preview, start=start, firth=firth)
+        if has_lost_digits(optimum) and not design.is_refit:
+            design, optimum = reconditioned(design, optimum, firth=firth)
+        self.design, self.optimum = design, optimum
         self.params, self.path = optimum.solution.params, optimum.solution.path
         self._eta = partial(limiting_eta, self.params, optimum.recession)
         loss = (
@@ -164,14 +166,14 @@ class GlmModel(FittedModel):
             named = [name for name, value in zip(self.names, values, strict=True) if not math.isfinite(value)]
             count = self.design.n_rows - self.optimum.chunks.total(lambda chunk: chunk.x.n_rows)
             notes.append(
-                f"Separation: the predictors fit {count} of the {self.design.n_rows} rows perfectly, so there is no finite "
-                f"estimate for {listing(named)}. The data give only a one-sided limit: see confint(). Any other "
+                f"Separation: the predictors fit {count} of the {self.design.n_rows} rows perfectly, so there is no "
+                f"finite estimate for {listing(named)}. The data give only a one-sided limit: see confint(). Any other "
                 "coefficients come from the remaining rows. firth=True gives finite estimates."
             )
         if self.optimum.solution.binding is not None:
             notes.append(
-                "The estimate is on the boundary: a fitted mean is at the very end of its range. Standard errors use the "
-                "observed information and are rough there, so prefer profile intervals, or choose another link."
+                "The estimate is on the boundary: a fitted mean is at the very end of its range. Standard errors use "
+                "the observed information and are rough there, so prefer profile intervals, or choose another link."
             )
         return notes
 

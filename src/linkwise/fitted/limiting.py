@@ -28,8 +28,7 @@ def limiting_values(estimands: Estimands, params: Floats, recession: Recession) 
     nearer = params.copy()
     nearer[:size] -= 0.99 * recession.null @ (params[:size] @ recession.null)
     jacobian = estimands.at(nearer)[1]
-    along = np.linalg.norm(jacobian[:, :size] @ recession.null, axis=1)
-    moves = ~(along <= 1e-9 * np.linalg.norm(jacobian, axis=1)) | ~jacobian.any(axis=1)
+    moves = recession.moves(jacobian[:, :size]) | ~np.isfinite(jacobian).all(axis=1) | ~jacobian.any(axis=1)
     if not moves.any():
         return values, moves
     # Follow the recession, and others near it. A limit that depends on the way taken is not determined by the data.
@@ -56,4 +55,4 @@ def on_walls(jacobian: Floats, binding: Floats | None, flat: Floats | None) -> B
         found |= np.linalg.norm(jacobian @ split_space(binding)[1], axis=1) <= lengths
     if flat is not None:
         found |= np.linalg.norm(jacobian @ flat, axis=1) > lengths
-    return found & (lengths > 0)
+    return np.asarray(found & (lengths > 0))

@@ -23,6 +23,8 @@ from linkwise.linalg.cholesky import cholesky, damped_cholesky
 
 # In working units and per unit of weight. Where the solver stops under separation, a variance is above 1e12.
 _SUSPICIOUS_VARIANCE = 1e6
+# In a small sample these likelihoods can have more than one maximum, so every start is tried.
+_SEVERAL_OPTIMA = {("gaussian", "inverse"), ("gamma", "identity"), ("inverse_gaussian", "identity")}
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,24 +55,32 @@ def maximise_glm(
         raise OptionError(
             f"start= gives a mean that is impossible for the {family.name} family. Change it or leave it out."
         )
-    best = None
+    best, failed = None, None
     for first, information in _starts(plain, preview, start):
         solution = minimise(surface, first, information=information)
         if not math.isfinite(solution.loss):
             continue
         covariance = _inverse_information(plain, solution)
-        if not firth and _may_recede(plain, solution, covariance):
-            if (recession := find_recession(plain, solution.params)) is not None:
-                return _limiting_optimum(plain, solution, recession)
-        if solution.converged:
-            return _optimum(surface, plain, solution, covariance)
-        best = solution
-    if best is None:
+        is_suspect = not firth and _may_recede(plain, solution, covariance)
+        if is_suspect and (recession := find_recession(plain, solution.params)) is not None:
+            found = _limiting_optimum(plain, solution, recession)
+        elif solution.converged:
+            found = _optimum(surface, plain, solution, covariance)
+        else:
+            failed = solution
+            continue
+        if best is None or found.solution.loss < best.solution.loss * (1 - 1e-9):
+            best = found
+        if start is not None or preview is not None or (family.name, family.link.name) not in _SEVERAL_OPTIMA:
+            break
+    if best is not None:
+        return best
+    if failed is None:
         raise ConvergenceError(
             f"No coefficients give every row a mean that the {family.name} family allows under the {family.link} link. "
             "Add an intercept, or choose another link."
         )
-    raise best.failure()
+    raise failed.failure()
 
 
 def _starts(
@@ -144,7 +154,7 @@ def _limiting_optimum(surface: GlmSurface, stopped: Solution, recession: Recessi
     loss = finite.evaluate(solution.params, None).loss + surface.chunks.total(partial(_limit_loss, family, recession))
     path = [*stopped.path[:-1], (far, loss)]
     solution = replace(solution, params=far, loss=loss, path=path, information=stopped.information)
-    return Optimum(surface, solution, covariance, finite.chunks, recession, inner and inner.flat)
+    return Optimum(surface, solution, covariance, finite.chunks, recession, None if inner is None else inner.flat)
 
 
 def _limit_loss(family: Family, recession: Recession, chunk: Chunk) -> float:

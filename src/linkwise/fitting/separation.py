@@ -40,6 +40,11 @@ class Recession:
     def finite_part(self, chunk: Chunk) -> Chunk:
         return chunk.take(self.sides(chunk.x) == 0)
 
+    def moves(self, gradients: Floats) -> Bools:
+        """Which combinations of the coefficients change along `null`. Columns that play no part set no scale."""
+        involved = gradients[:, self.null.any(axis=1)]
+        return np.asarray(np.linalg.norm(gradients @ self.null, axis=1) > _ZERO * np.linalg.norm(involved, axis=1))
+
     def signs(self, gradients: Floats) -> Floats:
         """For each combination of the coefficients: 0 if it is finite, the sign of its infinity, or nan if the data
         let it go either way.
@@ -47,8 +52,7 @@ class Recession:
         from scipy.optimize import nnls
 
         along = gradients @ self.null
-        lengths = np.linalg.norm(along, axis=1)
-        moves = np.flatnonzero(lengths > _ZERO * np.linalg.norm(gradients, axis=1))
+        lengths, moves = np.linalg.norm(along, axis=1), np.flatnonzero(self.moves(gradients))
         sides = np.where(gradients[moves] @ self.direction < 0, -1.0, 1.0)
         distinct, which = _distinct_rows(along[moves] * (sides / lengths[moves])[:, None])
         # By Farkas's lemma, it never falls along the cone only if it is a positive sum of the cone's faces.
@@ -86,6 +90,7 @@ def find_recession(surface: GlmSurface, params: Floats) -> Recession | None:
             return None
         free = split_space(faces[~separated], _ZERO)[1]
         null, faces, inside = null @ free, faces[separated] @ free, inside @ free
+    null = np.where(np.linalg.norm(null, axis=1, keepdims=True) > _ZERO, null, 0.0)
     direction = null @ inside / (faces @ inside).min()
     return Recession(null, _edges(faces / np.linalg.norm(faces, axis=1, keepdims=True), inside), direction)
 
@@ -93,8 +98,10 @@ def find_recession(surface: GlmSurface, params: Floats) -> Recession | None:
 def _suspects(family: Family, typical: float, params: Floats, chunk: Chunk) -> Bools:
     pull, mu = family.pull(chunk.response.y), family.link.inverse(chunk.eta(params))
     near = np.zeros(len(mu), dtype=bool)
+    # Cauchy tails close on their edges so slowly that the solver stops well short.
+    share = 1e-2 if family.link.name == "cauchit" else 1e-5
     for edge in family.edges:
-        near |= (pull == edge.side) & (np.abs(mu - edge.mean) <= 1e-5 * (abs(typical - edge.mean) or 1.0))
+        near |= (pull == edge.side) & (np.abs(mu - edge.mean) <= share * (abs(typical - edge.mean) or 1.0))
     return near
 
 

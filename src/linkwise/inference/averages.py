@@ -45,7 +45,7 @@ class Sums(Estimands):
         found = [part.at(params) for part in self._sums]
         values, jacobian = (
             np.array([value for value, _ in found]),
-            np.reshape([row for _, row in found], (-1, len(params))),
+            np.reshape([row for _, row in found], (len(found), len(params))),
         )
         if not self._sums or not self._sums[0].of_answers:
             return values, jacobian
@@ -89,7 +89,7 @@ class Averages:
         limits.CELLS.check(self.size * len(model.params), "cells times coefficients")
 
     def means(self, scale: Literal["response", "link"]) -> Estimands:
-        """Over a grid they are averaged on the link scale, as emmeans does, and over the data on the scale asked for."""
+        """A grid is averaged on the link scale, as emmeans does, and the data on the scale asked for."""
         sums = [
             _Sum(self._predicted(columns, scale), weights, self.average == "data")
             for columns, weights in self._each_cell(
@@ -163,7 +163,7 @@ class Averages:
     def _balanced(self, additive: bool) -> tuple[dict[str, Column], Floats]:
         """Equal weights on every combination of the other predictors.
 
-        A linear predictor is a sum of terms, so a huge grid has the same mean as a few small ones, less the row they share.
+        A linear predictor is a sum of terms, so a huge grid has the mean of a few small ones, less their shared row.
         """
         others = {name: self._values(name) for name in self.grid.variables if name not in self.by}
         total = math.prod(map(size_of, others.values()))

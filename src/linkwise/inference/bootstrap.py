@@ -47,8 +47,8 @@ class Bootstrap:
             )
         if model.settle(model.coefficients).irregular is not None:
             raise MethodError(
-                "The bootstrap is not valid when the estimate is infinite or on a boundary, as every simulated data set "
-                'would repeat that. Use method="profile".'
+                "The bootstrap is not valid when the estimate is infinite or on a boundary, as every simulated "
+                'data set would repeat that. Use method="profile".'
             )
         limits.CELLS.check(count * len(model.params))
         regular, irregular = [], []
@@ -59,7 +59,7 @@ class Bootstrap:
                 irregular.append(refit)
         if (failed := count - len(regular) - len(irregular)) > 0.01 * count:
             raise ConvergenceError(f'{failed} of {count} bootstrap refits failed. Use method="{model.default_method}".')
-        return np.array(regular).reshape(-1, len(model.params)), irregular
+        return np.array(regular).reshape(len(regular), len(model.params)), irregular
 
     def _each_refit(self, count: int) -> Iterator[Floats | FittedModel | None]:
         model, rng = self.model, generator(self.seed)

@@ -67,7 +67,7 @@ def _suspects(model: FittedModel, coefficients: Estimands, wald: Floats) -> Bool
     values, jacobian = coefficients.at(likelihood.params)
     # Working columns have a spread near one, so this distance is on the link scale.
     large = np.abs(values) > 0.5 * np.linalg.norm(jacobian, axis=1)
-    suspects = (wald > 0.01) & (large | (model.family.link.name not in ("logit", "probit", "cloglog", "log")))
+    suspects: Bools = (wald > 0.01) & (large | (model.family.link.name not in ("logit", "probit", "cloglog", "log")))
     if (model.family.canonical and model.family.link.name == "identity") or not suspects.any():
         return np.zeros(len(wald), dtype=bool)
     towards = jacobian[suspects] @ likelihood.covariance

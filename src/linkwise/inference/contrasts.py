@@ -115,7 +115,8 @@ def _scale(model: FittedModel, means: Estimands, kind: str) -> Scale:
         raise OptionError(f'kind="{kind}" compares means, not linear predictors. Leave scale= out.')
     if kind == "odds_ratio" and high > 1:
         raise MethodError(
-            f'An odds ratio compares probabilities, which the {model.family.name} family does not give. Use kind="ratio".'
+            f"An odds ratio compares probabilities, which the {model.family.name} family does not give. "
+            'Use kind="ratio".'
         )
     if (means.scale.answer(model.settle(means).values) < 0).any():
         raise MethodError('A ratio needs means that are above zero. Use kind="difference".')

@@ -45,7 +45,8 @@ def evaluate(node: Node, inputs: Mapping[Node, Dual]) -> Dual:
             hint = "It takes one argument." if function in SMOOTH else suggestion(function, SMOOTH)
             raise node.error(f"{node.label} is not a coefficient, or a smooth function that can be used here. {hint}")
     raise node.error(
-        f"{node.label} is not a smooth function of the coefficients. Use numbers, + - * / ^ and functions such as exp()."
+        f"{node.label} is not a smooth function of the coefficients. "
+        "Use numbers, + - * / ^ and functions such as exp()."
     )
 
 

@@ -36,7 +36,7 @@ class Request:
 def interval_table(
     model: FittedModel, estimands: Estimands, request: Request, critical: Numbers | None = None
 ) -> Table:
-    """estimate, std_error, conf_low and conf_high, on the scale of the answer. `critical` replaces the pointwise one."""
+    """estimate, std_error, conf_low and conf_high, on the scale of the answer. `critical` overrides the level."""
     found, scale = estimates(model, estimands), estimands.scale
     answers, errors = scale.answer(found.values), np.abs(scale.slope(found.values)) * found.errors
     lows, highs = scale.interval(found.values, *working_limits(model, estimands, found, request, critical))

@@ -26,7 +26,9 @@ class LargestT:
     def __init__(self, model: FittedModel, parts: list[Estimands]) -> None:
         self._model, self._parts = model, [counted for part in parts if (counted := self._counted(model, part)).size]
         self.count = sum(part.size for part in parts)
-        self.df = min((float(np.nanmin(model.reference_df(part))) for part in self._parts), default=math.inf)
+        marks = [estimates(model, part).irregular for part in parts]
+        self._n_irregular = sum(int(marked.sum()) for marked in marks if marked is not None)
+        self.df = min((float(np.nanmin(model.reference_df(part))) for part in self._parts), default=model.wald_df)
         self.rank, rows_of = self._principal_rows()
         self._reach = self._largest(rows_of) if self.rank else np.ones(1)
 
@@ -39,14 +41,22 @@ class LargestT:
         from scipy.optimize import brentq
 
         low, high = (float(critical_value(1 - (1 - level) / shares, self.df)) for shares in (1, max(self.count, 1)))
-        if self.rank <= 1 or not self._tail(low) > 1 - level:
+        if self.rank + self._n_irregular <= 1 or not self._tail(low) > 1 - level:
             return low
         return (
             high if self._tail(high) >= 1 - level else float(brentq(lambda c: self._tail(c) - (1 - level), low, high))
         )
 
     def _tail(self, value: float) -> float:
-        squares, rank = (value / self._reach) ** 2, max(self.rank, 1)
+        joint = self._radial_tail((value / self._reach) ** 2, max(self.rank, 1))
+        if not self._n_irregular:
+            return joint
+        # One at infinity or on a boundary has no correlations, so Bonferroni's bound serves, or else Scheffe's.
+        square = np.array([value * value])
+        summed = (joint if self.rank else 0.0) + self._n_irregular * self._radial_tail(square, 1)
+        return min(summed, self._radial_tail(square, len(self._model.params)))
+
+    def _radial_tail(self, squares: Floats, rank: int) -> float:
         tails = special.chdtrc(rank, squares) if math.isinf(self.df) else special.fdtrc(rank, self.df, squares / rank)
         return float(tails.mean())
 
@@ -57,7 +67,8 @@ class LargestT:
 
     def _standardised(self, part: Estimands) -> Floats:
         model = self._model
-        return part.at(model.params)[1] / np.sqrt(part.variances(model.params, model.covariance))[:, None]
+        errors: Floats = np.sqrt(part.variances(model.params, model.covariance))
+        return part.at(model.params)[1] / errors[:, None]
 
     def _principal_rows(self) -> tuple[int, Callable[[Estimands], Floats]]:
         """The rank, and for a part the rows that turn independent standard normals into its statistics."""

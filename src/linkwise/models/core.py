@@ -223,7 +223,7 @@ def checked_coefficients(argument: str, values: Any, names: tuple[str, ...]) -> 
     if array is None or array.shape != (len(names),) or np.isinf(array).any():
         shown = ", ".join(names[:12]) + ", ..." * (len(names) > 12)
         raise OptionError(f"{argument}= must be {len(names)} finite numbers, one for each of: {shown}.")
-    return np.nan_to_num(array)
+    return np.where(np.isnan(array), 0.0, array)
 
 
 def as_list(value: Any) -> list[Any]:

@@ -103,7 +103,7 @@ class Effects(FitCore):
         seed: int | None = 0,
         **options: Any,
     ) -> Any:
-        """Compares the `means` of `by`: every pair, or each level against `reference`, apart for each level of `within`.
+        """Compares the `means` of `by`: every pair, or each level with `reference`, for each level of `within`.
 
         `kind` is "difference", "ratio" or "odds_ratio". `adjust` makes the p-values and intervals hold for the whole
         table: "max-t" (Tukey's or Dunnett's method), "holm", "bonferroni", "bh" or None.

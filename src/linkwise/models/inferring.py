@@ -160,6 +160,11 @@ class Inferring(FitCore):
         model, estimand = self._model, self._estimand(function)
         if method is None and isinstance(function, str) and function.strip("` ") in model.auxiliary:
             request = Request(request.level, model.auxiliary_method, request.bootstrap)
+        is_estimable = estimand.estimable is None or estimand.estimable.all()
+        found = model.settle(estimand)
+        if found.irregular is None and np.isnan(found.values).any() and is_estimable:
+            shown = f"'{function}'" if isinstance(function, str) else "The function"
+            raise OptionError(f"{shown} is undefined at the estimates, as the log of a negative number is. Change it.")
         return interval_table(model, estimand, request)
 
     def _estimand(self, function: Function) -> Estimands:
@@ -177,6 +182,5 @@ class Inferring(FitCore):
             for place, label in enumerate(design.layout.term_labels):
                 if prefix + label == term:
                     return [prefix + design.names[column] for column in np.flatnonzero(design.layout.terms == place)]
-        raise OptionError(
-            f"The model has no coefficient or parameter '{term}'. {suggestion(str(term), [*model.names, *model.auxiliary])}"
-        )
+        hint = suggestion(str(term), [*model.names, *model.auxiliary])
+        raise OptionError(f"The model has no coefficient or parameter '{term}'. {hint}")

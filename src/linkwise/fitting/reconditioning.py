@@ -1,0 +1,48 @@
+"""Refits a GLM whose working weights have made its columns nearly collinear, as one far row or huge count does."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from linkwise.arrays import Floats
+from linkwise.design.chunk import Chunk
+from linkwise.design.design import Design
+from linkwise.families.base import Family
+from linkwise.families.response import Response
+from linkwise.fitting.glm import Optimum, maximise_glm
+
+# Cross-products lose a digit for each factor of ten in the variance inflation.
+_MOST_INFLATION = 1e6
+_ROUNDS = 40
+
+
+def has_lost_digits(optimum: Optimum) -> bool:
+    if optimum.recession is not None or optimum.solution.binding is not None:
+        return False
+    if optimum.flat is not None:
+        return True
+    return bool(
+        np.dot(optimum.unscaled_covariance.diagonal(), optimum.solution.information.diagonal()) > _MOST_INFLATION
+    )
+
+
+def reconditioned(design: Design, optimum: Optimum, *, firth: bool) -> tuple[Design, Optimum]:
+    """Carries on from `optimum` in columns that suit its weights, until the loss stops falling.
+
+    A far row can hide the others behind a plateau, which each round crosses by at least a step.
+    """
+    for _ in range(_ROUNDS):
+        before = optimum.solution
+        changed, to_changed = design.reweighted(partial(_with_working_weights, design.family, before.params))
+        found = maximise_glm(changed.chunks, design.family, start=to_changed @ before.params, firth=firth)
+        path = [*((to_changed @ params, loss) for params, loss in before.path), *found.solution.path[1:]]
+        design, optimum = changed, replace(found, solution=replace(found.solution, path=path))
+        if found.recession is not None or before.loss - found.solution.loss <= 1e-14 * abs(before.loss):
+            break
+    return design, optimum
+
+
+def _with_working_weights(family: Family, params: Floats, chunk: Chunk) -> Chunk:
+    weights = family.terms(chunk.response, chunk.eta(params), "expected").weight
+    return replace(chunk, response=Response(chunk.response.y, weights))

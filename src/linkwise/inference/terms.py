@@ -60,6 +60,9 @@ def _table(model: FittedModel, comparisons: Iterator[_Comparison], method: str |
             chi_square, df = (
                 _wald(model, smaller, larger) if tester is None else tester.compare(smaller, larger, chosen)
             )
+            if math.isnan(chi_square) and method is None and tester is None and model.errors == "model":
+                # An infinite estimate has no Wald test.
+                chi_square, df = _Refitter(model).compare(smaller, larger, "lr")
         labels.append(label)
         rows.append((chi_square * model.dispersion, count, df, *joint_test(chi_square, count, df)))
     deviance, counts, dfs, statistics, p_values = np.array(rows, dtype=float).reshape(-1, 5).T

@@ -152,7 +152,7 @@ def test_comparisons(grouped, by_level):
         (lambda fit: fit.predict(AT, method="bootstrap"), "bias"),
         (lambda fit: fit.predict(AT, group="known"), "'h'"),
         (lambda fit: fit.predict(AT, group="new", simultaneous=True), "one row at a time"),
-        (lambda fit: fit.confint("sd(Intercept | h)", method="profile"), "wald"),
+        (lambda fit: fit.estimate("2 * `sd(Intercept | h)`", method="profile"), "wald"),
         (lambda fit: fit.smooth_effect("s(w)"), r"s\(x\), s\(h\)"),
         (lambda fit: fit.smooth_effect("s(x)", points=1), "points"),
         (lambda fit: fit.smooth_effect("s(h)", {"h": [99]}), "99"),

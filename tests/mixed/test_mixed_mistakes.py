@@ -24,7 +24,6 @@ BINARY = {"family": "binomial"}
         ("arm ~ x + (1 | g)", BINARY, lw.DataError, "never varies within a level of 'g'"),
         ("I(x + u > 0) ~ x + (1 | g)", BINARY, lw.ConvergenceError, "all but determine"),
         ("I(x + u > 0) ~ x + (1 | g)", BINARY | {"quadrature": 1}, lw.ConvergenceError, "all but determine"),
-        ("count ~ arm + (1 | g)", {"family": "poisson"}, lw.DataError, "Separation.*arm"),
         ("u ~ 1 + (1 | g)", {}, lw.DataError, "fits the response exactly"),
         ("y ~ x + (arm | g)", {}, lw.DataError, r"cannot determine the variances of \(arm \| g\)"),
         ("y ~ x + (1 | g) + (1 | twin)", {}, lw.DataError, "cannot determine"),

@@ -8,12 +8,13 @@ import numpy as np
 from linkwise.arrays import Floats
 from linkwise.design.chunk import Chunk
 from linkwise.design.design import Design
-from linkwise.errors import DataError, MethodError, listing
+from linkwise.errors import DataError, MethodError
 from linkwise.families import Beta, BetaBinomial, GeneralizedPoisson, Tweedie
 from linkwise.fitted import sums
 from linkwise.fitted.base import FittedModel
 from linkwise.fitted.glm import GlmModel
 from linkwise.fitted.limiting import limiting_eta
+from linkwise.fitted.notes import separation_note
 from linkwise.fitted.shape_joint import JointModel
 from linkwise.fitting.glm_surface import GlmSurface
 from linkwise.fitting.shape import likeliest_dispersion, maximise_shape
@@ -72,13 +73,7 @@ class ShapeModel(JointModel):
     def notes(self) -> list[str]:
         notes = super().notes()
         if self.optimum.recession is not None:
-            values = self.settle(self.coefficients).values
-            named = [name for name, value in zip(self.names, values, strict=True) if not math.isfinite(value)]
-            notes.append(
-                f"Separation: the predictors fit some rows perfectly, so there is no finite estimate for "
-                f"{listing(named)}. The data give only a one-sided limit: see confint(). Any other estimates come "
-                "from the remaining rows."
-            )
+            notes.append(separation_note(self))
         if self.optimum.flat is not None and self.family.walls:
             notes.append("A fitted mean is on the boundary of its range. Prefer profile intervals, or another link.")
         return notes

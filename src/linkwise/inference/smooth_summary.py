@@ -1,6 +1,5 @@
 """What an additive model adds to the summary and to check()."""
 
-import math
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +9,7 @@ from linkwise.data.tables import Table
 from linkwise.errors import listing
 from linkwise.fitted.additive.predicting import AdditiveModel
 from linkwise.fitted.base import Finding
+from linkwise.fitted.notes import separation_note
 from linkwise.inference.smooth_checks import basis_findings, concurvity_findings
 from linkwise.inference.smooth_tests import smooth_table
 
@@ -40,13 +40,7 @@ class DescribedAdditiveModel(AdditiveModel):
     def notes(self) -> list[str]:
         notes = []
         if self.recession is not None:
-            values = self.settle(self.coefficients).values
-            named = [name for name, value in zip(self.names, values, strict=True) if not math.isfinite(value)]
-            notes.append(
-                f"Separation: the parametric terms fit some rows perfectly, so there is no finite estimate for "
-                f"{listing(named)}. The data give only a one-sided limit: see confint(). The other coefficients and "
-                "the smooths come from the remaining rows."
-            )
+            notes.append(separation_note(self))
         if short := [placed.term.label for placed in self.structure.placed if len(placed.own) < len(placed.term.names)]:
             notes.append(
                 f"Part of {listing(short)}, such as its straight line, is already in the model through other terms. "

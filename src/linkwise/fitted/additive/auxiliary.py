@@ -8,6 +8,7 @@ import numpy as np
 from linkwise.arrays import Bools, Floats
 from linkwise.design.smooths_terms import RandomTerm
 from linkwise.families.base import Curvature
+from linkwise.fitted.additive.profiles import Axis
 from linkwise.fitted.additive.structure import Structure
 from linkwise.fitted.estimands import EXPONENTIAL, Scale
 from linkwise.fitting.smoothing.criteria import Marginal
@@ -25,31 +26,37 @@ class Auxiliary(NamedTuple):
     covariance: Floats
     irregular: Bools
     """Those that were fixed, or are on their boundary, or come from a criterion that is not a likelihood."""
+    axes: list[Axis | None]
+    """How each is profiled, unless it was fixed or the criterion is not a likelihood."""
 
 
-def auxiliary_of(structure: Structure, smoothed: Smoothed, dispersion: float) -> Auxiliary:
+def auxiliary_of(structure: Structure, smoothed: Smoothed, information: Floats, dispersion: float) -> Auxiliary:
     objective, trial = smoothed.objective, smoothed.trial
     held, unit = objective.bounds.hold(trial), np.eye(len(trial.params))
-    found: list[tuple[str, Scale, float, Floats | None]] = []
+    found: list[tuple[str, Scale, float, Floats | None, Axis | None]] = []
     for place, shape in enumerate(objective.family.shape_parameters, objective.bounds.n_weights):
         scale = Scale(shape.link, shape.low, shape.high)
-        found.append((shape.name, scale, trial.params[place], None if held[place] else unit[place]))
+        found.append((shape.name, scale, trial.params[place], None if held[place] else unit[place], Axis(place, scale)))
     for placed in structure.placed:
         if not isinstance(term := placed.term, RandomTerm):
             continue
-        given, gradient = structure.given[placed.weights.start], None
+        given, gradient, axis = structure.given[placed.weights.start], None, None
         place = int(np.isnan(structure.given[: placed.weights.start]).sum())
         log_weight = trial.params[place] if math.isnan(given) else np.log(given)
         value = min((np.log(dispersion) - log_weight) / 2 - math.log(term.unit), -_LOG_OF_ZERO)
         if math.isnan(given) and held[place]:
             value = _LOG_OF_ZERO
-        elif math.isnan(given) and isinstance(objective.criterion, Marginal):
-            gradient = (unit[-1] * objective.criterion.has_dispersion_parameter - unit[place]) / 2
-        found.append((term.sd_name, EXPONENTIAL, max(value, _LOG_OF_ZERO), gradient))
-    names, scales, values, gradients = (list(column) for column in zip(*found, strict=True))
+        if math.isnan(given) and isinstance(objective.criterion, Marginal):
+            # The unit is the SD at which the penalty is as strong as the data.
+            ratio = float(information.diagonal()[placed.columns].sum() / structure.penalties.free[place].sum())
+            axis = Axis(place, Scale(low=0.0), math.log(ratio / dispersion), math.sqrt(dispersion / ratio) / term.unit)
+            if not held[place]:
+                gradient = (unit[-1] * objective.criterion.has_dispersion_parameter - unit[place]) / 2
+        found.append((term.sd_name, EXPONENTIAL, max(value, _LOG_OF_ZERO), gradient, axis))
+    names, scales, values, gradients, axes = (list(column) for column in zip(*found, strict=True))
     jacobian = np.array([np.zeros(len(unit)) if gradient is None else gradient for gradient in gradients])
     moved = smoothed.spread(jacobian.any(axis=0)) @ jacobian.T
-    return Auxiliary(names, scales, np.array(values), moved.T @ moved, ~jacobian.any(axis=1))
+    return Auxiliary(names, scales, np.array(values), moved.T @ moved, ~jacobian.any(axis=1), axes)
 
 
 class WithAuxiliary(Surface):

@@ -25,6 +25,10 @@ class WithNewGroups(LinearEstimands):
         super().__init__(rows, shift, scale, estimable)
         self.spread = spread
 
+    @property
+    def typical(self) -> LinearEstimands:
+        return LinearEstimands(self.rows, self.shift, self.scale, self.estimable)
+
     def at(self, params: Floats) -> tuple[Floats, Floats]:
         raise MethodError(_POINTWISE_ONLY)
 

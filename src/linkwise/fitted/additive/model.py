@@ -14,8 +14,10 @@ from linkwise.design.smooths_terms import RandomTerm
 from linkwise.errors import MethodError, listing
 from linkwise.fitted import sums
 from linkwise.fitted.additive.auxiliary import Auxiliary, WithAuxiliary, auxiliary_of
+from linkwise.fitted.additive.groups import WithNewGroups
 from linkwise.fitted.additive.optimum import Settings, optimum
 from linkwise.fitted.additive.posterior import Posterior
+from linkwise.fitted.additive.profiles import profile_of
 from linkwise.fitted.additive.structure import Structure
 from linkwise.fitted.additive.sums import fletcher_statistic, unexplained_variance
 from linkwise.fitted.additive.uncertainty import first_order, second_order
@@ -26,7 +28,7 @@ from linkwise.fitting.glm_surface import GlmSurface
 from linkwise.fitting.penalised import PenalisedSurface
 from linkwise.fitting.surface import Surface
 
-_NOT_PROFILABLE = "In a GAM this is estimated with the smoothing parameters, and has only a Wald interval."
+_NOT_PROFILABLE = "This SD was fixed by sp=, or chosen by GCV, so it has no likelihood to profile."
 _MOST_FACTORED = 1000
 """With more coefficients, the second-order correction, whose cost is cubic, leaves out the factors' columns."""
 
@@ -55,7 +57,9 @@ class AdditiveFit(FittedModel):
             self.covariance = self.covariance * self.dispersion
         self._others: Auxiliary | None = None
         if self.family.shape or any(term.is_coded for term in structure.terms):
-            self._others = auxiliary_of(structure, self.smoothed, self._criterion_dispersion)
+            self._others = auxiliary_of(
+                structure, self.smoothed, self.posterior.information, self._criterion_dispersion
+            )
             self.params = np.concatenate([self.params, self._others.values])
             self.covariance = linalg.block_diag(self.covariance, self._others.covariance)
 
@@ -176,12 +180,12 @@ class AdditiveFit(FittedModel):
         if self._others is not None:
             for place, (name, scale) in enumerate(zip(self._others.names, self._others.scales, strict=True)):
                 found[name] = LinearEstimands(np.eye(1, len(self.params), self.design.rank + place), scale=scale)
-                found[name].not_profilable = _NOT_PROFILABLE
+                found[name].not_profilable = None if self._others.axes[place] else _NOT_PROFILABLE
         return found
 
     @property
     def auxiliary_method(self) -> Literal["profile", "wald"]:
-        return "wald"
+        return "wald" if any(one.not_profilable for one in self.auxiliary.values()) else "profile"
 
     def group_sd(self, term: RandomTerm) -> float:
         return float(np.exp(self.auxiliary[term.sd_name].values(self.params)[0]))
@@ -192,7 +196,8 @@ class AdditiveFit(FittedModel):
     def settle(self, estimands: Estimands) -> Settled:
         values, irregular = estimands.values(self.params), None
         if self.recession is not None:
-            limits, irregular = limiting_values(estimands, self.params, self.recession)
+            fitted = estimands.typical if isinstance(estimands, WithNewGroups) else estimands
+            limits, irregular = limiting_values(fitted, self.params, self.recession)
             values = np.where(irregular, limits, values)
         if self._others is not None and (touched := self._depends_on(estimands, self._others.irregular)).any():
             irregular = touched if irregular is None else irregular | touched
@@ -222,9 +227,18 @@ class AdditiveFit(FittedModel):
         return Likelihood(surface, self.params, loss, covariance, self.dispersion, self.wald_df, self.recession is None)
 
     def profiled(self, estimands: Estimands) -> tuple[Likelihood, Estimands]:
-        if self._others is not None and self._depends_on(estimands, np.ones_like(self._others.irregular)).any():
-            raise MethodError(f'{_NOT_PROFILABLE} Use method="wald".')
-        return super().profiled(estimands)
+        others = self._others
+        if others is None or not self._depends_on(estimands, np.ones_like(others.irregular)).any():
+            return super().profiled(estimands)
+        values, jacobian = estimands.at(self.params)
+        for place, axis in enumerate(others.axes, self.design.rank):
+            is_itself = np.array_equal(jacobian, np.eye(1, len(self.params), place)) and values[0] == self.params[place]
+            if axis is not None and estimands.is_linear and is_itself:
+                return profile_of(self.smoothed, axis, float(values[0] if axis.log_unit is None else np.exp(values[0])))
+        raise MethodError(
+            "In a GAM, the family's shape and the estimated SDs have profiles only by themselves, from confint(). "
+            'Use method="wald".'
+        )
 
     @property
     def surface(self) -> Surface:

@@ -2,11 +2,9 @@
 
 import numpy as np
 
-from linkwise.design.design import Design
-from linkwise.errors import DataError, MethodError, listing
+from linkwise.errors import DataError, MethodError
 from linkwise.families.base import Family
 from linkwise.fitting.mixed.problem import Problem
-from linkwise.fitting.separation import Recession
 
 
 def refuse_quasi(family: Family) -> None:
@@ -38,15 +36,3 @@ def refuse_undetermined(problem: Problem, family: Family, n_observations: float)
                     f"The response never varies within a level of '{factor.name}', so that factor's variance has "
                     "no finite estimate. Keep one row for each level, and use lw.glm."
                 )
-
-
-def refuse_separation(design: Design, recession: Recession | None) -> None:
-    """A direction in which the fit without random effects improves for ever does the same with them."""
-    if recession is not None:
-        signs = recession.signs(design.coordinates.to_reported)
-        named = [name for name, sign in zip(design.names, signs, strict=True) if sign != 0]
-        raise DataError(
-            "Separation: the predictors fit some rows perfectly (such as a level whose responses are all zero), so "
-            f"there is no finite estimate for {listing(named)}. Merge or remove the levels or terms concerned, or "
-            "make that factor a random effect. lw.glm shows which way each estimate runs."
-        )

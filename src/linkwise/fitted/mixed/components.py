@@ -90,7 +90,7 @@ class Component(Estimands):
 
     def as_coordinate(self, parameters: Parameters) -> tuple[list[Chart], Estimands]:
         """Charts in which this is one coordinate. In the usual ones it is not smooth where a variance is zero."""
-        charts, start = list(parameters.charts), self._span.start
+        charts, start = list(parameters.charts), parameters.spans[self._place].start
         old = charts[self._place]
         rows = self._rows @ old.basis
         if not old.correlated:

@@ -8,14 +8,18 @@ from linkwise.arrays import Floats
 from linkwise.design.design import Design
 from linkwise.errors import ConvergenceError
 from linkwise.fitted.base import Likelihood
-from linkwise.fitted.mixed.checks import refuse_separation, refuse_undetermined
+from linkwise.fitted.mixed.checks import refuse_undetermined
+from linkwise.fitted.mixed.separated import Separation
 from linkwise.fitting.glm import maximise_glm
 from linkwise.fitting.mixed.charts import Chart
+from linkwise.fitting.mixed.conditional import Conditional
 from linkwise.fitting.mixed.optimum import MixedOptimum, enough_points, maximise_mixed
 from linkwise.fitting.mixed.problem import Problem
+from linkwise.fitting.mixed.rescaled import Rescaled
 from linkwise.fitting.mixed.starts import off_boundary, starting_point
 from linkwise.fitting.mixed.surface import MixedSurface
 from linkwise.fitting.newton import minimise
+from linkwise.fitting.separation import Recession
 from linkwise.linalg.cholesky import damped_cholesky
 
 
@@ -26,15 +30,40 @@ class Method:
     """None for as many as accuracy needs."""
 
 
-def plain_coefficients(design: Design, start: Floats | None = None) -> Floats:
-    """Those of the fit without random effects, which must be finite."""
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    problem: Problem
+    optimum: MixedOptimum
+    separation: Separation | None = None
+    """If there is one, the other two are of its limiting model."""
+
+
+def estimate(
+    design: Design, problem: Problem, method: Method, start: Floats | None = None, near: MixedOptimum | None = None
+) -> Estimate:
+    """From `near`, which is the fit to another response, or else from `start` or the fit without random effects."""
+    family, separation = design.family, None
+    if near is not None and family.mean_range[0] < 0:
+        return Estimate(problem, fit_from(near, problem, method))
+    coefficients, recession = _without_random_effects(design, start)
+    refuse_undetermined(problem, family, design.n_observations)
+    if recession is not None:
+        separation = Separation.of(recession, problem, family)
+        problem, coefficients = separation.finite, separation.reduced(coefficients)
+    elif near is not None:
+        return Estimate(problem, fit_from(near, problem, method))
+    problem = problem.centred(coefficients if Conditional(family).is_normal else None)
+    return Estimate(problem, _fit_afresh(design, problem, method, coefficients), separation)
+
+
+def _without_random_effects(design: Design, start: Floats | None) -> tuple[Floats, Recession | None]:
+    if not design.whole("A mixed model").x.n_columns:
+        return np.zeros(0), None
     optimum = maximise_glm(design.chunks, design.family, preview=design.preview, start=start)
-    refuse_separation(design, optimum.recession)
-    return optimum.solution.params if start is None else start
+    return optimum.solution.params if start is None else start, optimum.recession
 
 
-def fit_afresh(design: Design, problem: Problem, method: Method, coefficients: Floats) -> MixedOptimum:
-    refuse_undetermined(problem, design.family, design.n_observations)
+def _fit_afresh(design: Design, problem: Problem, method: Method, coefficients: Floats) -> MixedOptimum:
     try:
         parameters, params, mode = starting_point(problem, design.family, coefficients)
     except ArithmeticError:
@@ -80,9 +109,9 @@ def likelihood_of(problem: Problem, optimum: MixedOptimum, charts: list[Chart] |
     return Likelihood(surface, params, optimum.loss, covariance)
 
 
-def fit_again(other: MixedOptimum, design: Design, problem: Problem, method: Method) -> MixedOptimum:
-    """To a simulated response, which may be one that has no finite estimates."""
-    if design.family.discrete:
-        refuse_undetermined(problem, design.family, design.n_observations)
-        plain_coefficients(design)
-    return fit_from(other, problem, method)
+def without_units(likelihood: Likelihood, n_fixed: int) -> Likelihood:
+    """With each coefficient in standard errors. In the response's units it may dwarf the variances' coordinates."""
+    units = np.ones(len(likelihood.params))
+    units[:n_fixed] = np.sqrt(likelihood.covariance.diagonal()[:n_fixed])
+    covariance = likelihood.covariance / np.outer(units, units)
+    return Likelihood(Rescaled(likelihood.surface, units), likelihood.params / units, likelihood.loss, covariance)

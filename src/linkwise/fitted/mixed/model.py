@@ -14,13 +14,14 @@ from linkwise.design.design import Design
 from linkwise.design.random import RandomTerm
 from linkwise.fitted.base import FittedModel, Likelihood, Settled
 from linkwise.fitted.estimands import Estimands, Scale
+from linkwise.fitted.limiting import limiting_eta, limiting_values
 from linkwise.fitted.mixed import description, estimation
 from linkwise.fitted.mixed.components import Component, components, own_estimands
-from linkwise.fitted.mixed.estimation import Method
+from linkwise.fitted.mixed.estimation import Estimate, Method
 from linkwise.fitted.mixed.predicting import PredictingModel, random_parts
 from linkwise.fitted.mixed.predictions import Members, Modes
 from linkwise.fitted.mixed.satterthwaite import Satterthwaite
-from linkwise.fitting.mixed.conditional import Conditional
+from linkwise.fitted.notes import separation_note
 from linkwise.fitting.mixed.optimum import MixedOptimum
 from linkwise.fitting.mixed.problem import Problem
 from linkwise.fitting.mixed.surface import MixedSurface
@@ -32,8 +33,12 @@ class MixedModel(PredictingModel):
 
     default_method = "wald"
 
-    def __init__(self, design: Design, problem: Problem, method: Method, optimum: MixedOptimum) -> None:
+    def __init__(self, design: Design, method: Method, estimate: Estimate) -> None:
+        problem, optimum, separation = estimate.problem, estimate.optimum, estimate.separation
+        if separation is not None:
+            problem, optimum = separation.whole, separation.lifted(optimum)
         self.design, self.problem, self.method, self.optimum = design, problem, method, optimum
+        self._estimate, self._recession = estimate, separation.recession if separation else None
         self.terms, self.modes = list(problem.terms), Modes(problem, optimum)
         self.params, self.covariance, self._conditional = optimum.params, optimum.covariance, optimum.mode.conditional
         self.family, self.dispersion = self._conditional.family, self._conditional.dispersion
@@ -42,15 +47,14 @@ class MixedModel(PredictingModel):
 
     @staticmethod
     def fit(design: Design, terms: list[RandomTerm], method: Method, start: Floats | None = None) -> "MixedModel":
-        coefficients = estimation.plain_coefficients(design, start)
         design = design.with_chunk(design.whole("A mixed model"))
-        problem = Problem.of(design, terms).centred(coefficients if Conditional(design.family).is_normal else None)
-        return MixedModel(design, problem, method, estimation.fit_afresh(design, problem, method, coefficients))
+        return MixedModel(design, method, estimation.estimate(design, Problem.of(design, terms), method, start))
 
     def _by(self, method: Method) -> "MixedModel":
         if method == self.method:
             return self
-        return MixedModel(self.design, self.problem, method, estimation.fit_from(self.optimum, self.problem, method))
+        optimum = estimation.fit_from(self._estimate.optimum, self._estimate.problem, method)
+        return MixedModel(self.design, method, replace(self._estimate, optimum=optimum))
 
     # Size and fit.
 
@@ -87,10 +91,8 @@ class MixedModel(PredictingModel):
             return math.nan
         chunk = self.design.whole("The null deviance")
         chunk = chunk.with_x(Block(np.ones((chunk.x.n_rows, int(self.design.formula.intercept)))))
-        design = self.design.with_chunk(chunk)
-        start = estimation.plain_coefficients(design) if chunk.x.n_columns else np.zeros(0)
-        problem = self.problem.with_chunk(chunk).centred(start if self._conditional.is_normal else None)
-        return 2 * (estimation.fit_afresh(design, problem, self.method, start).loss + self._constant)
+        null = estimation.estimate(self.design.with_chunk(chunk), self.problem.with_chunk(chunk), self.method)
+        return 2 * (null.optimum.loss + self._constant)
 
     # The reported parameters.
 
@@ -109,6 +111,9 @@ class MixedModel(PredictingModel):
         else:
             irregular = (values == estimands.scale.low) | (values == estimands.scale.high)
             irregular &= np.isfinite(values) & (not estimands.not_profilable)
+            if self._recession is not None:
+                limits, moves = limiting_values(estimands, self.params, self._recession)
+                values, irregular = np.where(moves, limits, values), irregular | moves
         return Settled(values, irregular if irregular.any() else None)
 
     # Reference distributions and the likelihood.
@@ -143,18 +148,23 @@ class MixedModel(PredictingModel):
     @cached_property
     def _profile_optimum(self) -> MixedOptimum:
         if self.method.points is None and self.optimum.points > 1:
-            return estimation.refined(self.problem, self.optimum)
-        return self._unrestricted.optimum
+            return estimation.refined(self._estimate.problem, self._estimate.optimum)
+        return self._unrestricted._estimate.optimum
 
     def likelihood(self) -> Likelihood:
         """Always the full likelihood: a restricted one says nothing about the coefficients."""
-        return estimation.likelihood_of(self.problem, self._profile_optimum)
+        found, separation = (
+            estimation.likelihood_of(self._estimate.problem, self._profile_optimum),
+            self._estimate.separation,
+        )
+        return found if separation is None else separation.likelihood(self._profile_optimum, found)
 
     def profiled(self, estimands: Estimands) -> tuple[Likelihood, Estimands]:
         if not isinstance(estimands, Component):
             return self.likelihood(), estimands
-        charts, own = estimands.as_coordinate(self.optimum.parameters)
-        return estimation.likelihood_of(self.problem, self._profile_optimum, charts), own
+        charts, own = estimands.as_coordinate(self._estimate.optimum.parameters)
+        found = estimation.likelihood_of(self._estimate.problem, self._profile_optimum, charts)
+        return estimation.without_units(found, self._estimate.optimum.parameters.n_fixed), own
 
     def comparable(self, others: list[FittedModel]) -> FittedModel:
         mixed = [self, *(other for other in others if isinstance(other, MixedModel))]
@@ -189,21 +199,24 @@ class MixedModel(PredictingModel):
     def eta(self, chunk: Chunk) -> Floats:
         """With the modes. A chunk does not know its groups, so it must be the design's `whole` or `unrepeated`."""
         random = self.problem.unsorted(self.problem.structure.times(self.modes.values, 0.0))
-        return super().eta(chunk) + (
+        return self._fixed_part(chunk) + (
             random if chunk.x.n_rows == len(random) else random[self.design.individuals("This")]
         )
+
+    def _fixed_part(self, chunk: Chunk) -> Floats:
+        return limiting_eta(self.params, self._recession, chunk)
 
     def fitted_chunks(self, what: str) -> Iterator[tuple[Chunk, Floats]]:
         rows, chunk = self.design.sample.rows(what), joined(self.design.all_chunks(what))
         if chunk is self.design.whole(what):
             yield chunk, self.eta(chunk)
         else:
-            yield chunk, super().eta(chunk) + self._asked(rows).members().times(self.problem, self.modes.values)
+            yield chunk, self._fixed_part(chunk) + self._asked(rows).members().times(self.problem, self.modes.values)
 
     def simulate(self, rng: np.random.Generator, count: int) -> Floats:
         """With new random effects for each data set."""
         chunk, members = self.design.unrepeated("Simulation"), self._members.take(self.design.individuals("Simulation"))
-        eta = super().eta(chunk) + random_parts(rng, count, self.roots, members)
+        eta = self._fixed_part(chunk) + random_parts(rng, count, self.roots, members)
         return self.family.simulate(rng, chunk.response, Scale.of_mean(self.family).answer(eta), self.dispersion)
 
     @cached_property
@@ -220,9 +233,8 @@ class MixedModel(PredictingModel):
     def refit(self, y: Floats) -> "MixedModel":
         chunk = self.design.unrepeated("A refit").with_y(y)
         design, problem = self.design.with_chunk(chunk), self._unrepeated.with_chunk(chunk).centred(self.problem.origin)
-        return MixedModel(
-            design, problem, self.method, estimation.fit_again(self.optimum, design, problem, self.method)
-        )
+        near = self.optimum if self._recession is None else None
+        return MixedModel(design, self.method, estimation.estimate(design, problem, self.method, near=near))
 
     # For the summary.
 
@@ -231,7 +243,8 @@ class MixedModel(PredictingModel):
 
     def notes(self) -> list[str]:
         singular = [not root.any(axis=0).all() for root in self.roots]
-        return description.boundary_notes(self.terms, self._auxiliary_values(), singular)
+        notes = description.boundary_notes(self.terms, self._auxiliary_values(), singular)
+        return notes if self._recession is None else [*notes, separation_note(self)]
 
     def facts(self) -> list[str]:
         method = description.method_words(self.method.reml, self._conditional.is_normal, self.optimum.points)

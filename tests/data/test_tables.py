@@ -10,8 +10,9 @@ import pyarrow as pa
 import pytest
 
 from linkwise.data.columns import Factor
+from linkwise.data.exports import to_csv, to_json
 from linkwise.data.frame import Frame, as_frame
-from linkwise.data.tables import to_csv, to_native, to_records, with_columns
+from linkwise.data.tables import to_native
 
 MISSING = np.array([False, True, False])
 GROUP = Factor(np.array([1, 0, -1]), ("a", "b"), "text")
@@ -73,7 +74,7 @@ def test_csv_text_cannot_run_as_a_formula():
 def test_values_that_are_not_finite():
     table = {"x": np.array([np.inf, -np.inf, np.nan]), "g": GROUP, "n": [np.int64(1), np.float64(0.1), None]}
     assert to_csv(table) == "x,g,n\nInf,b,1\n-Inf,a,0.1\nNaN,,\n"
-    assert json.loads(json.dumps(to_records(table), allow_nan=False)) == [
+    assert json.loads(to_json(table)) == [
         {"x": "Infinity", "g": "b", "n": 1},
         {"x": "-Infinity", "g": "a", "n": 0.1},
         {"x": None, "g": None, "n": None},
@@ -82,5 +83,7 @@ def test_values_that_are_not_finite():
 
 def test_predictors_can_be_printed_beside_a_result():
     frame = as_frame({"day": dt.date(2024, 1, 2), "x": [1, None, 3]})
-    table = with_columns({"y": np.ones(3)}, frame, ["day", "x"], MISSING)
+    table = to_native({"y": np.ones(3)}, "polars", beside=frame, keep=["day", "x"], missing=MISSING).to_dict(
+        as_series=False
+    )
     assert to_csv(table) == "day,x,y\n2024-01-02,1,1.0\n2024-01-02,,\n2024-01-02,3,1.0\n"

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from linkwise.cli.wording import in_options
-from linkwise.data.tables import Table, to_csv, to_records
+from linkwise.data.exports import json_value, to_csv, to_json
+from linkwise.data.tables import Table
 from linkwise.present.document import Block, Note
 from linkwise.present.text import as_text
 
@@ -29,8 +30,9 @@ class Results:
         if layout == "text":
             print(as_text([*self.blocks, *map(Note, notes)]))
         elif layout == "json":
-            tables = {name: to_records(table) for name, table in self.tables.items()}
-            print(json.dumps({**_strict(self.facts), **tables, "notes": notes}, indent=2, allow_nan=False))
+            parts = {name: _nested(value) for name, value in _strict(self.facts).items()}
+            parts |= {name: to_json(table, "  ") for name, table in self.tables.items()} | {"notes": _nested(notes)}
+            print("{", ",\n".join(f"  {json.dumps(name)}: {part}" for name, part in parts.items()), "}", sep="\n")
         else:
             sys.stdout.write(to_csv(_stacked(self.tables)))
             for note in notes:
@@ -62,9 +64,10 @@ def _length(table: Table) -> int:
     return len(next(iter(table.values())))
 
 
+def _nested(value: Any) -> str:
+    return json.dumps(value, indent=2, allow_nan=False).replace("\n", "\n  ")
+
+
 def _strict(facts: dict[str, Any]) -> dict[str, Any]:
     """With nan and infinities spelt as they are in the tables."""
-    return {
-        name: _strict(value) if isinstance(value, dict) else to_records({name: [value]})[0][name]
-        for name, value in facts.items()
-    }
+    return {name: _strict(value) if isinstance(value, dict) else json_value(value) for name, value in facts.items()}

@@ -1,8 +1,5 @@
-"""Result tables: in the caller's library, as CSV, or as records for JSON."""
+"""Result tables, in the caller's library."""
 
-import csv
-import io
-import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -17,8 +14,6 @@ Table: TypeAlias = dict[str, Any]
 """Columns by name: NumPy arrays, lists or factors."""
 
 _Masked: TypeAlias = tuple[NDArray[Any], Bools | None]
-
-_FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def to_native(
@@ -45,57 +40,11 @@ def to_native(
                 heading += "_data"
             columns[heading] = _native_column(beside, name) if is_native else build(*_restored(beside, name))
     for name, values in table.items():
-        columns[name] = build(_array(values), missing)
+        columns[name] = build(as_array(values), missing)
     return assemble(columns, index)
 
 
-def with_columns(table: Table, beside: Frame, keep: Sequence[str], missing: Bools | None = None) -> Table:
-    """What `to_native` would give, as a table of lists for `to_csv` and `to_records`."""
-    columns: Table = to_native(table, "polars", beside=beside, keep=keep, missing=missing).to_dict(as_series=False)
-    return columns
-
-
-def to_csv(table: Table) -> str:
-    """CSV in which no text can run as a spreadsheet formula. A missing value is empty; NaN and Inf are R's."""
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(map(_csv_cell, table))
-    writer.writerows(map(_csv_cell, row) for row in _rows(table))
-    return text.getvalue()
-
-
-def to_records(table: Table) -> list[dict[str, Any]]:
-    """Rows for strict JSON: NaN and missing values are None, and infinities are "Infinity" and "-Infinity"."""
-    return [dict(zip(table, map(_json_value, row), strict=True)) for row in _rows(table)]
-
-
-def _rows(table: Table) -> "zip[tuple[Any, ...]]":
-    columns = (values if isinstance(values, list) else _array(values).tolist() for values in table.values())
-    return zip(*columns, strict=True)
-
-
-def _csv_cell(value: Any) -> Any:
-    if isinstance(value, str):
-        # A bare carriage return is not quoted by every version of the csv module, and would start a new row.
-        value = value.replace("\r\n", "\n").replace("\r", "\n")
-        is_live = value.lstrip().startswith(_FORMULA_STARTS) or value.startswith(("\t", "\n"))
-        return f"'{value}" if is_live and not value.removeprefix("-").replace(".", "", 1).isdecimal() else value
-    if isinstance(value, bool | np.bool_):
-        return "TRUE" if value else "FALSE"
-    if isinstance(value, float) and not math.isfinite(value):
-        return "NaN" if math.isnan(value) else "Inf" if value > 0 else "-Inf"
-    return value
-
-
-def _json_value(value: Any) -> Any:
-    if isinstance(value, np.generic):
-        value = value.item()
-    if isinstance(value, float) and not math.isfinite(value):
-        return None if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
-    return value if value is None or isinstance(value, str | int | float) else str(value)
-
-
-def _array(values: Any) -> NDArray[Any]:
+def as_array(values: Any) -> NDArray[Any]:
     """Text comes back as an array of objects, with None for missing."""
     if isinstance(values, Factor):
         return np.array([*values.levels, None], dtype=object).take(values.codes)
@@ -112,7 +61,7 @@ def _restored(frame: Frame, name: str) -> _Masked:
     """A converted column in the type that it came in, and its missing rows."""
     column, kind = frame.column(name), frame.kind(name)
     if isinstance(column, Factor):
-        values, missing = column.codes == 1 if column.kind == "logical" else _array(column), column.codes < 0
+        values, missing = column.codes == 1 if column.kind == "logical" else as_array(column), column.codes < 0
     else:
         missing = np.isnan(column)
         values = np.where(missing, 0.0, column)

@@ -1,6 +1,5 @@
 """What summaries, reports and printed results are made of. `text.py` and `page.py` each lay out the same blocks."""
 
-import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
@@ -97,9 +96,7 @@ def grid(
         if name in hidden:
             continue
         heading = name if name in verbatim else named.get(name, name[:1].upper() + name[1:].replace("_", " "))
-        if not all(
-            value is None or (isinstance(value, int | float) and not isinstance(value, bool)) for value in values
-        ):
+        if not all(kind is not bool and issubclass(kind, int | float | None) for kind in set(map(type, values))):
             columns.append(Cells(heading, [_word(value) for value in values], is_text=True))
         elif name in verbatim:
             columns.append(Cells(heading, [numbers.number(value, 12) for value in _floats(values)]))
@@ -109,7 +106,8 @@ def grid(
 
 
 def _floats(values: Sequence[Any]) -> list[float]:
-    return [math.nan if value is None else float(value) for value in values]
+    floats: list[float] = np.array(values, dtype=float).tolist()
+    return floats
 
 
 def _formatted(name: str, values: list[float], errors: list[float]) -> list[str]:

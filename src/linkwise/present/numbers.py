@@ -3,6 +3,10 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
+from linkwise.arrays import Floats
+
 _MOST_DECIMALS = 7
 _MOST_DIGITS = 10
 _STARS = ((0.001, "***"), (0.01, "**"), (0.05, "*"), (0.1, "."))
@@ -19,23 +23,27 @@ def number(value: float, digits: int = 5) -> str:
 def fixed(value: float, decimals: int) -> str:
     if not abs(value) < 1e7:
         return number(value)
-    return f"{round(value, decimals) + 0.0:.{decimals}f}"
+    return f"{value:z.{decimals}f}"
 
 
 def aligned(values: Sequence[float], guide: Sequence[float] = (), digits: int = 4) -> list[str]:
     """With the same decimals: enough to show `digits` of the smallest in `guide`, or failing that in `values`."""
-    sizes = _sizes(values)
-    if not guide and all(size.is_integer() for size in sizes):
+    sizes, guiding = _sizes(values), _sizes(guide)
+    if not guide and not (sizes % 1).any():
         return [number(value) for value in values]
-    smallest = min(_sizes(guide) or sizes, default=1.0)
-    decimals = max(digits - 1 - math.floor(math.log10(smallest)), 0)
-    if decimals > _MOST_DECIMALS or max(sizes, default=0.0) >= min(10.0 ** (_MOST_DIGITS - decimals), 1e7):
+    shown = guiding if guiding.size else sizes
+    decimals = max(digits - 1 - math.floor(math.log10(shown.min() if shown.size else 1.0)), 0)
+    if decimals > _MOST_DECIMALS or sizes.max(initial=0.0) >= min(10.0 ** (_MOST_DIGITS - decimals), 1e7):
         return [number(value, digits + 2 * bool(guide)) for value in values]
-    return [fixed(value, decimals) for value in values]
+    cells = list(map(f"{{:z.{decimals}f}}".format, values))
+    for at in np.flatnonzero(~np.isfinite(values)).tolist():
+        cells[at] = number(values[at])
+    return cells
 
 
-def _sizes(values: Sequence[float]) -> list[float]:
-    return [abs(float(value)) for value in values if 0 < abs(value) < math.inf]
+def _sizes(values: Sequence[float]) -> Floats:
+    sizes = np.abs(np.asarray(values, dtype=float))
+    return np.asarray(sizes[(sizes > 0) & (sizes < math.inf)])
 
 
 def p_value(p: float) -> str:

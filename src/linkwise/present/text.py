@@ -3,6 +3,7 @@
 import textwrap
 import unicodedata
 from collections.abc import Iterable
+from itertools import repeat
 
 from linkwise.present.document import Block, Cells, Grid, Note
 from linkwise.present.literal import printable
@@ -19,7 +20,7 @@ def _lines(block: Block) -> list[str]:
         return _wrapped(f"Note: {block.text}")
     if not isinstance(block, Grid):
         return [part for line in block.lines for part in (_wrapped(line, "  ") if block.wraps else [printable(line)])]
-    rows = ["  ".join(row).rstrip() for row in zip(*map(_padded, block.columns), strict=True)]
+    rows = map(str.rstrip, map("  ".join, zip(*map(_padded, block.columns), strict=True)))
     caption = [f"{printable(block.caption)}:"] if block.caption else []
     footnotes = [line for footnote in block.footnotes for line in _wrapped(footnote)]
     return [*caption, *rows, *(["---", *footnotes] if footnotes else [])]
@@ -32,6 +33,8 @@ def _wrapped(text: str, indent: str = "") -> list[str]:
 
 
 def _padded(column: Cells) -> list[str]:
+    if (whole := "".join(plain := [column.heading, *column.cells])).isascii() and whole.isprintable():
+        return list(map(str.ljust if column.is_text else str.rjust, plain, repeat(max(map(len, plain)))))
     cells = [printable(cell) for cell in (column.heading, *column.cells)]
     widths = [_width(cell) for cell in cells]
     widest = max(widths)

@@ -82,9 +82,6 @@ class Scope:
             known = self._values[key] = self.explained(node, as_factor, value)
         return known
 
-    def forget(self) -> None:
-        self._values.clear()
-
     def explained(self, node: Node, function: Callable[..., Result], *arguments: Any) -> Result:
         """Calls the function, and turns its complaint into an error that names the place."""
         try:

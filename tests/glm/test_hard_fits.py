@@ -47,6 +47,12 @@ def test_a_start_that_overshoots_reaches_the_same_fit(start):
     close(lw.glm("event ~ x", DATA, "binomial", start=start).coef, lw.glm("event ~ x", DATA, "binomial").coef)
 
 
+def test_the_higher_of_two_peaks_is_found():
+    data = {"x": np.arange(6), "y": np.array([3, 1.4, 0.9, 0.8, 0.5, -0.01])}
+    fit = lw.glm("y ~ x", data, link="inverse")
+    close(fit.coef, optimize.curve_fit(lambda x, a, b: 1 / (a + b * x), data["x"], data["y"], [0.3, 0.3])[0], 1e-4)
+
+
 def test_an_optimum_on_the_boundary_is_exact():
     fit = lw.glm("y ~ x", {"x": [0, 0, 1, 2, 3, 4], "y": [0, 0, 1, 2, 7, 9]}, "poisson", link="identity")
     close(fit.coef, [0, 19 / 10], atol=1e-12)

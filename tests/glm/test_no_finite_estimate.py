@@ -114,6 +114,20 @@ def test_the_summary_replaces_a_wald_test_that_misleads():
     assert "likelihood-ratio" not in str(lw.glm("count ~ x", DATA, "poisson").summary()).lower()
 
 
+def test_a_wald_test_is_replaced_where_offsets_flatten_the_likelihood():
+    data = {"y": [0, 1, 0, 1, 0, 1, 1, 0], "g": list("aabbbbbb"), "o": [14, 26, 0, 0, 0, 0, 0, 0]}
+    assert "likelihood-ratio" in str(lw.glm("y ~ g + offset(o)", data, "binomial", link="probit").summary()).lower()
+
+
+def test_the_inverse_gaussian_mean_may_be_infinite():
+    data = {"x": np.array([0, 1, 2, 3, 4.0]), "y": np.array([0.5, 1, 400, 50, 4])}
+    fit = lw.glm("y ~ x", data, "inverse_gaussian", link="inverse")
+    # The deviance is the sum of y (eta - 1 / y)^2, and eta = a (4 - x) + b x with a and b not negative.
+    root = np.sqrt(data["y"])
+    distance = optimize.nnls(np.column_stack([4 - data["x"], data["x"]]) * root[:, None], 1 / root)[1]
+    close(fit.deviance, distance**2)
+
+
 def test_infinite_contrasts_count_toward_the_adjustment():
     fit = lw.glm("count ~ g + x", ZEROED, "poisson")
     adjusted, bonferroni = (fit.contrasts("g", "ratio", adjust=adjust) for adjust in ("max-t", "bonferroni"))

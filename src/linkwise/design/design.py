@@ -210,7 +210,7 @@ class Design:
         changed.reduction, changed.chunks = self.reduction.then(step), self.chunks.transformed(step.chunk)
         for derived in ("preview", "coordinates"):
             vars(changed).pop(derived, None)
-        return changed, np.linalg.inv(step.spread(np.eye(self.rank)).T)
+        return changed, np.asarray(np.linalg.inv(step.spread(np.eye(self.rank)).T), dtype=float)
 
     def all_chunks(self, what: str) -> list[Chunk]:
         """Like the items of `chunks`, but with the rows of zero weight in their places."""

@@ -69,7 +69,7 @@ def maximise_glm(
         else:
             failed = solution
             continue
-        if best is None or found.solution.loss < best.solution.loss * (1 - 1e-9):
+        if best is None or _is_higher_peak(found, best):
             best = found
         if start is not None or preview is not None or (family.name, family.link.name) not in _SEVERAL_OPTIMA:
             break
@@ -81,6 +81,13 @@ def maximise_glm(
             "Add an intercept, or choose another link."
         )
     raise failed.failure()
+
+
+def _is_higher_peak(found: Optimum, best: Optimum) -> bool:
+    """A search that ran off along a flat direction has found no peak at all."""
+    spread, usual = (np.trace(one.unscaled_covariance) for one in (found, best))
+    is_peak = found.flat is None and spread < _SUSPICIOUS_VARIANCE * usual
+    return bool(is_peak and found.solution.loss < best.solution.loss * (1 - 1e-9))
 
 
 def _starts(

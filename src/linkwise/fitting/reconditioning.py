@@ -28,19 +28,18 @@ def has_lost_digits(optimum: Optimum) -> bool:
 
 
 def reconditioned(design: Design, optimum: Optimum, *, firth: bool) -> tuple[Design, Optimum]:
-    """Carries on from `optimum` in columns that suit its weights, until the loss stops falling.
-
-    A far row can hide the others behind a plateau, which each round crosses by at least a step.
-    """
+    """Carries on from `optimum` in columns that suit its weights, until the loss stops falling."""
     for _ in range(_ROUNDS):
         before = optimum.solution
         changed, to_changed = design.reweighted(partial(_with_working_weights, design.family, before.params))
         found = maximise_glm(changed.chunks, design.family, start=to_changed @ before.params, firth=firth)
         path = [*((to_changed @ params, loss) for params, loss in before.path), *found.solution.path[1:]]
         design, optimum = changed, replace(found, solution=replace(found.solution, path=path))
-        if found.recession is not None or before.loss - found.solution.loss <= 1e-14 * abs(before.loss):
-            break
-    return design, optimum
+        if found.recession is not None or before.loss - found.solution.loss <= 1e-10 * max(
+            abs(before.loss), found.surface.scale(before.loss)
+        ):
+            return design, optimum
+    raise optimum.solution.failure()
 
 
 def _with_working_weights(family: Family, params: Floats, chunk: Chunk) -> Chunk:

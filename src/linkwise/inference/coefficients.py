@@ -11,6 +11,7 @@ from linkwise.inference.hypotheses import signed_statistics
 from linkwise.inference.multiplicity import Adjustment
 from linkwise.inference.reference import p_values
 from linkwise.inference.wald import estimates
+from linkwise.progress import track
 
 
 def tabled(model: FittedModel) -> tuple[list[str], Estimands]:
@@ -43,7 +44,8 @@ def summary_table(model: FittedModel) -> Table:
     coefficients = tabled(model)[1]
     irregular = estimates(model, coefficients).irregular
     missing = replaced.copy() if irregular is None else irregular
-    for at in np.flatnonzero(missing | _suspects(model, coefficients, table["p_value"])):
+    doubtful = np.flatnonzero(missing | _suspects(model, coefficients, table["p_value"]))
+    for at in track(doubtful, "Likelihood-ratio tests", len(doubtful)):
         try:
             root, df = signed_statistics(model, coefficients.take(np.array([at])), "lr")
         except ConvergenceError:
@@ -65,8 +67,8 @@ def _suspects(model: FittedModel, coefficients: Estimands, wald: Floats) -> Bool
     """
     likelihood = model.likelihood()
     values, jacobian = coefficients.at(likelihood.params)
-    # Working columns have a spread near one, so this distance is on the link scale.
-    large = np.abs(values) > 0.5 * np.linalg.norm(jacobian, axis=1)
+    # Unless they were recombined, working columns have a spread near one, so this distance is on the link scale.
+    large = (np.abs(values) > 0.5 * np.linalg.norm(jacobian, axis=1)) | bool(model.design.reduction.combined.size)
     suspects: Bools = (wald > 0.01) & (large | (model.family.link.name not in ("logit", "probit", "cloglog", "log")))
     if (model.family.canonical and model.family.link.name == "identity") or not suspects.any():
         return np.zeros(len(wald), dtype=bool)

@@ -89,7 +89,10 @@ def contrast_table(
     )
     irregular = estimates(model, differences).irregular
     if irregular is not None and model.errors == "model" and not differences.not_profilable:
-        statistics[irregular] = signed_statistics(model, differences.take(np.flatnonzero(irregular)), "lr")[0]
+        # Equal means are equal on the scale of the link too, where the hypothesis is easier to meet.
+        equal = _Differences(means, means.scale.link, first[irregular], second[irregular], Scale())
+        roots = signed_statistics(model, equal.simplified(model.params), "lr")[0]
+        statistics[irregular] = roots if means.scale.link.increasing else -roots
     joint = " - " if kind == "difference" else " / "
     shown = {name: column for name, column in (averages.cells | averages.held()).items() if name not in by}
     tests = {

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -51,9 +51,13 @@ class Parameters:
         return all(part.estimable(row[None])[0] for part, row in zip(coordinates, parts, strict=True))
 
 
-def known_names(model: FittedModel) -> dict[str, str]:
+def known_names(model: FittedModel) -> Mapping[str, str]:
     """Each way to spell a parameter, and its name."""
-    names = [*model.names, *model.auxiliary]
+    return _spellings((*model.names, *model.auxiliary))
+
+
+@lru_cache(maxsize=4)
+def _spellings(names: tuple[str, ...]) -> Mapping[str, str]:
     spellings = {name.replace("(Intercept)", "Intercept"): name for name in names}
     return {name.replace("`", ""): name for name in names} | spellings | {name: name for name in names}
 

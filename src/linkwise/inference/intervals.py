@@ -8,7 +8,7 @@ from linkwise.arrays import Floats, Numbers
 from linkwise.data.tables import Table
 from linkwise.errors import MethodError, choose
 from linkwise.fitted.base import FittedModel
-from linkwise.fitted.estimands import Estimands
+from linkwise.fitted.estimands import Estimands, LinearEstimands
 from linkwise.inference.bootstrap import Bootstrap
 from linkwise.inference.profile import profile_limits
 from linkwise.inference.reference import checked_level, critical_value
@@ -69,6 +69,9 @@ def working_limits(
             which = np.flatnonzero(found.irregular)
             shared = None if critical is None else float(np.max(critical))
             lows[which], highs[which] = profile_limits(model, estimands.take(which), request.level, critical=shared)
+        elif found.irregular is not None and estimands.has_own_variance:
+            which = np.flatnonzero(found.irregular)
+            lows[which], highs[which] = _widened_profile(model, estimands.take(which), request.level)
         return lows, highs
     if estimands.not_profilable:
         raise MethodError(f'{estimands.not_profilable} Use method="wald".')
@@ -76,3 +79,15 @@ def working_limits(
         return request.bootstrap.limits(estimands, found, request.level)
     shared = None if critical is None else float(np.max(critical))
     return profile_limits(model, estimands, request.level, corrected=request.method == "rstar", critical=shared)
+
+
+def _widened_profile(model: FittedModel, estimands: Estimands, level: float) -> tuple[Floats, Floats]:
+    """Cautious limits for a group's infinite linear predictor: the parameters' profile plus the effect's own margin."""
+    values, jacobian = estimands.at(model.params)
+    lows, highs = profile_limits(
+        model, LinearEstimands(jacobian, values - jacobian @ model.params, estimands.scale), level
+    )
+    margins = critical_value(level, np.inf) * np.sqrt(
+        estimands.variances(model.params, np.zeros_like(model.covariance))
+    )
+    return lows - margins, highs + margins

@@ -7,17 +7,16 @@ Working columns are centred and scaled, with the dense ones first. They span the
 import math
 from collections.abc import Sequence
 from functools import partial
-from itertools import product
 from typing import Protocol
 
 import numpy as np
 
 from linkwise import limits
 from linkwise.arrays import Floats, Ints
-from linkwise.design.pieces import AtomKey, Coding, Monomial, Piece, Pieces
+from linkwise.design.pieces import AtomKey, Coding, Monomial, Piece, Pieces, pieces_of
 from linkwise.design.rows import Rows
 from linkwise.design.sample import Sample
-from linkwise.formula.model import Formula, term_label
+from linkwise.formula.model import Formula
 from linkwise.formula.tree import Node
 from linkwise.linalg.block import Block, Slot
 
@@ -43,17 +42,13 @@ class ExtraTerm(Protocol):
 
 class Layout:
     def __init__(self, formula: Formula, sample: Sample, extras: Sequence[ExtraTerm] = ()) -> None:
-        found = Pieces(formula, sample)
-        self._atoms, names = found.atoms, found.names
-        self.term_labels = [*map(term_label, formula.terms), *(extra.label for extra in extras)]
+        self._found = found = pieces_of(formula, sample)
+        self._atoms, names, terms = found.atoms, [*found.names], [*found.terms]
+        self.term_labels = [*found.labels, *(extra.label for extra in extras)]
         self.n_parametric = len(names)
         parts: list[tuple[Piece | ExtraTerm, list[int], bool]] = [
             (piece, piece.columns, bool(piece.codings) and len(piece.columns) > 1) for piece in found.pieces
         ]
-        terms = [0] * len(names)
-        for piece in found.pieces:
-            for column in piece.columns:
-                terms[column] = piece.term
         for place, extra in enumerate(extras, len(formula.terms)):
             parts.append((extra, list(range(len(names), len(names) + len(extra.names))), extra.is_coded))
             names += extra.names
@@ -67,7 +62,7 @@ class Layout:
         self._dense = [part for part, _, is_coded in parts if not is_coded]
         self._coded = [part for part, _, is_coded in parts if is_coded]
         self.n_dense = sum(len(columns) for _, columns, is_coded in parts if not is_coded)
-        self.places: Ints = np.argsort([column for _, columns, _ in parts for column in columns])
+        self.places: Ints = np.array([column for _, columns, _ in parts for column in columns]).argsort()
         """The working column of each of R's columns."""
         self.pieces = found.pieces
         self._standard, self._noise = _standardisation(found, sample)
@@ -123,23 +118,18 @@ class Layout:
     def expansion(self) -> Floats:
         """R's coefficients are this matrix times the working ones, by the binomial theorem."""
         matrix = np.zeros((len(self.names), len(self.names)))
-        extra = np.arange(self.n_parametric, len(self.names))
-        matrix[extra, self.places[extra]] = 1.0
-        by_key = {_key(piece, piece.monomial): piece for piece in reversed(self.pieces)}
-        for piece in self.pieces:
-            standard = [(*self._standard[key], power) for key, power in piece.monomial.items()]
-            places = self.places[piece.columns] if piece.codings else self.places[piece.columns[0]]
-            for powers in product(*(range(power, -1 if centre else power - 1, -1) for centre, _, power in standard)):
-                lower = dict(zip(piece.monomial, powers, strict=True))
-                target = piece if lower == piece.monomial else by_key[_key(piece, lower)]
-                factor = 1.0
-                for (centre, scale, power), kept in zip(standard, powers, strict=True):
-                    factor *= (
-                        math.comb(power, kept)
-                        * np.float64(-centre * scale) ** (power - kept)
-                        * np.float64(scale) ** kept
-                    )
-                matrix[target.columns if piece.codings else target.columns[0], places] = factor
+        for column in range(self.n_parametric, len(self.names)):
+            matrix[column, self.places[column]] = 1.0
+        for piece, target, powers in self._found.lowerings:
+            factor = 1.0
+            for key, power, kept in powers:
+                centre, scale = self._standard[key]
+                # Products overflow quietly, where ** would raise.
+                factor *= math.prod([-centre * scale] * (power - kept) + [scale] * kept, start=math.comb(power, kept))
+            if piece.codings:
+                matrix[target.columns, self.places[piece.columns]] = factor
+            else:
+                matrix[target.columns[0], self.places[piece.columns[0]]] = factor
         return matrix
 
     def noise(self) -> Floats:
@@ -169,19 +159,8 @@ def _cells(rows: Rows, codings: tuple[Coding, ...]) -> Ints:
     return np.asarray(np.minimum(cells, width), dtype=np.min_scalar_type(width))
 
 
-def _key(piece: Piece, monomial: Monomial) -> tuple[object, ...]:
-    codings = tuple((coding.node.label, coding.skip) for coding in piece.codings)
-    return codings, frozenset(item for item in monomial.items() if item[1])
-
-
 def _standardisation(found: Pieces, sample: Sample) -> tuple[dict[AtomKey, tuple[float, float]], dict[AtomKey, float]]:
-    """Each atom's centre and scale, and its noise. It is centred only if earlier columns can absorb the shift."""
-    seen, unshiftable = set(), set()
-    for piece in found.pieces:
-        for key, power in piece.monomial.items():
-            if _key(piece, piece.monomial | {key: power - 1}) not in seen:
-                unshiftable.add(key)
-        seen.add(_key(piece, piece.monomial))
+    """Each atom's centre and scale, and its noise."""
     glances = [glance for glance in sample.each(partial(_glance, found.atoms)) if glance]
     standard, noise = {}, {}
     for at, key in enumerate(found.atoms):
@@ -189,7 +168,7 @@ def _standardisation(found: Pieces, sample: Sample) -> tuple[dict[AtomKey, tuple
         if len(glances) > 1:
             lows, middles, highs = zip(*(glance[at] for glance in glances), strict=True)
             low, middle, high = min(lows), sum(middles) / len(middles), max(highs)
-        centre, size = 0.0 if key in unshiftable else middle, max(-low, high)
+        centre, size = 0.0 if key in found.unshiftable else middle, max(-low, high)
         spread = max(high - centre, centre - low) / 2
         if spread <= 64 * _EPSILON * size:
             spread = size or 1.0
@@ -204,14 +183,8 @@ def _glance(atoms: dict[AtomKey, Node], rows: Rows) -> list[tuple[float, float, 
     stride = rows.n_rows // _GLANCE | 1
     few = rows if stride == 1 else Rows(rows.scope, rows.positions[::stride], rows.levels)
     values = np.array([few.number(node, key[1]) for key, node in atoms.items()])
-    summary = list(
-        zip(
-            values.min(axis=1).tolist(),
-            (values.sum(axis=1) / few.n_rows).tolist(),
-            values.max(axis=1).tolist(),
-            strict=True,
-        )
-    )
+    lows, sums, highs = (ufunc.reduce(values, axis=1).tolist() for ufunc in (np.minimum, np.add, np.maximum))
+    summary = [(low, total / few.n_rows, high) for low, total, high in zip(lows, sums, highs, strict=True)]
     for at, (key, node) in enumerate(atoms.items()):
         if stride > 1 and summary[at][0] == summary[at][2]:
             whole = rows.number(node, key[1])

@@ -54,18 +54,21 @@ class Encoder:
     exposure: Node | None
     cluster: Node | None
 
-    def offset(self, rows: Rows, *, zero_exposure: bool = False) -> Floats | None:
+    def offset(self, rows: Rows, zero_exposure: Bools | bool = False) -> Floats | None:
+        """`zero_exposure` marks the rows that may have none."""
         parts = [rows.number(node) for node in self.offsets]
         if self.exposure is not None:
             exposure = rows.number(self.exposure)
             remedy = "An exposure is logged, so it must be above zero. Correct or remove that row."
-            rows.refuse(exposure < 0 if zero_exposure else exposure <= 0, self.exposure, exposure, remedy)
+            rows.refuse(np.where(zero_exposure, exposure < 0, exposure <= 0), self.exposure, exposure, remedy)
             parts.append(np.log(exposure))
         return sum(parts[1:], parts[0]) if parts else None
 
     def chunk(self, rows: Rows) -> Chunk:
         cluster = None if self.cluster is None else rows.codes(self.cluster)
-        return Chunk(self.layout.block(rows), self.reader.read(rows), self.offset(rows), cluster)
+        response = self.reader.read(rows)
+        is_idle = self.exposure is not None and response.mass is not None and response.mass == 0
+        return Chunk(self.layout.block(rows), response, self.offset(rows, is_idle), cluster)
 
     def weighty_chunk(self, rows: Rows) -> Chunk:
         """Rows of zero weight are left out, so that nothing downstream can count them."""

@@ -10,7 +10,7 @@ from linkwise.design.rows import Rows
 from linkwise.design.sample import Sample
 from linkwise.errors import DataError, listing
 from linkwise.families.base import Family
-from linkwise.families.response import Response
+from linkwise.families.response import Response, product
 from linkwise.formula.tree import Call, Node
 
 
@@ -64,9 +64,9 @@ class ResponseReader:
             y = (factor.codes[rows.at] == code).astype(float)
         else:
             y = np.ascontiguousarray(rows.number(self.node))
-            if weights is not None and family.has_trials:
-                y = np.where(weights == 0, np.clip(y, 0, 1), y)
             if not (allowed := family.in_support(y)).all():
+                if (mass := product(weights, frequency)) is not None:
+                    allowed = allowed | (mass == 0)
                 rule = f"For the {family.name} family the response must be {family.support}."
                 rows.refuse(~allowed, self.node, y, f"{rule} Correct it, or choose another family.")
         if not family.has_trials:

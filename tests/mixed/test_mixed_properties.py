@@ -3,9 +3,10 @@
 import pickle
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from mixed.mixed_cases import DATA, columns
+from mixed.mixed_cases import DATA, columns, limits
 from numpy.testing import assert_allclose
 
 import linkwise as lw
@@ -96,3 +97,17 @@ def test_a_response_far_from_zero():
     near, far = (lw.glmm("y ~ x + (x | a)", MADE | {"y": y + shift}, reml=False) for shift in (0, 1e10))
     assert_allclose(*(np.r_[fit.se, list(fit.auxiliary.values()), fit.null_deviance] for fit in (near, far)), rtol=1e-4)
     assert_allclose(*(columns(fit.coefficients(), "df") for fit in (near, far)), rtol=1e-3)
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1e6, 1e9])
+def test_likelihood_methods_at_a_zero_variance_do_not_depend_on_units(unit):
+    rng = np.random.default_rng(1)
+    group, x = np.repeat(np.arange(10), 8), rng.normal(size=80)
+    data = {"g": group, "h": np.tile([0, 1, 2, 3], 20), "x": x}
+    y = 0.3 * x + rng.normal(size=10)[group] + rng.normal(size=80)
+    y -= (np.bincount(data["h"], y) / 20)[data["h"]]
+    plain, scaled = (lw.glmm("y ~ x + (1 | g) + (1 | h)", data | {"y": y * size}) for size in (1, unit))
+    assert plain.auxiliary["sd(Intercept | h)"] == 0
+    assert_allclose(*(columns(fit.anova(method="lr"), "statistic") for fit in (scaled, plain)), rtol=1e-6)
+    expected = limits(plain.confint(["x", *plain.auxiliary], method="profile"))
+    assert_allclose(limits(scaled.confint(["x", *plain.auxiliary], method="profile")) / unit, expected, rtol=1e-6)

@@ -14,6 +14,7 @@ from linkwise.design.design import Design, survey
 from linkwise.design.random import RandomTerm, bar_variables, random_terms, read_bars
 from linkwise.design.roles import Roles
 from linkwise.design.sample import Variables
+from linkwise.design.units import unitless
 from linkwise.errors import MethodError, OptionError
 from linkwise.families import Family, Link
 from linkwise.formula.model import Formula
@@ -134,7 +135,7 @@ def glmm(
     refuse_quasi(chosen)
     bars = read_bars(parsed)
     also = bar_variables(bars)
-    design = Design(parsed, survey(parsed, _in_memory(source, parsed, roles, also), roles, also), chosen)
+    design = unitless(Design(parsed, survey(parsed, _in_memory(source, parsed, roles, also), roles, also), chosen))
     terms = random_terms(bars, design)
     is_normal = chosen.name == "gaussian" and chosen.canonical
     method = Method(bool(reml) and is_normal, _points(quadrature, terms, is_normal))

@@ -15,7 +15,6 @@ from linkwise.fitting.mixed.charts import Chart
 from linkwise.fitting.mixed.conditional import Conditional
 from linkwise.fitting.mixed.optimum import MixedOptimum, enough_points, maximise_mixed
 from linkwise.fitting.mixed.problem import Problem
-from linkwise.fitting.mixed.rescaled import Rescaled
 from linkwise.fitting.mixed.starts import off_boundary, starting_point
 from linkwise.fitting.mixed.surface import MixedSurface
 from linkwise.fitting.newton import minimise
@@ -107,11 +106,3 @@ def likelihood_of(problem: Problem, optimum: MixedOptimum, charts: list[Chart] |
         assert information is not None
         covariance = damped_cholesky(information).inverse()
     return Likelihood(surface, params, optimum.loss, covariance)
-
-
-def without_units(likelihood: Likelihood, n_fixed: int) -> Likelihood:
-    """With each coefficient in standard errors. In the response's units it may dwarf the variances' coordinates."""
-    units = np.ones(len(likelihood.params))
-    units[:n_fixed] = np.sqrt(likelihood.covariance.diagonal()[:n_fixed])
-    covariance = likelihood.covariance / np.outer(units, units)
-    return Likelihood(Rescaled(likelihood.surface, units), likelihood.params / units, likelihood.loss, covariance)

@@ -163,8 +163,7 @@ class MixedModel(PredictingModel):
         if not isinstance(estimands, Component):
             return self.likelihood(), estimands
         charts, own = estimands.as_coordinate(self._estimate.optimum.parameters)
-        found = estimation.likelihood_of(self._estimate.problem, self._profile_optimum, charts)
-        return estimation.without_units(found, self._estimate.optimum.parameters.n_fixed), own
+        return estimation.likelihood_of(self._estimate.problem, self._profile_optimum, charts), own
 
     def comparable(self, others: list[FittedModel]) -> FittedModel:
         mixed = [self, *(other for other in others if isinstance(other, MixedModel))]

@@ -53,7 +53,7 @@ class Chart(ABC):
     def _triangle(self, root: Floats) -> Floats:
         inner = np.linalg.solve(self.basis, root)
         if self.correlated:
-            inner = np.linalg.qr(inner.T, mode="r").T
+            inner = np.asarray(np.linalg.qr(inner.T, mode="r")).T
         return np.asarray(inner * np.where(inner.diagonal() < 0, -1.0, 1.0))
 
     def _filled(self, values: Floats, slopes: Floats) -> tuple[Floats, Floats]:

@@ -209,4 +209,4 @@ def _inverse_factors(blocks: Floats) -> Floats:
             raise NotPositive
         both[j] /= np.sqrt(both[j, j])
         both[j + 1 :] -= both[j, j + 1 : size, None] * both[j]
-    return both[:, size:]
+    return np.asarray(both[:, size:])

@@ -65,7 +65,7 @@ class Problem:
         """With other columns or responses, not centred. `chunk` has the design's `rows`, or else all of them."""
         if rows is None:
             return replace(self, chunk=chunk.take(self.order), origin=None)
-        at = self.unsorted(np.arange(self.chunk.x.n_rows))[rows].astype(np.intp)
+        at = self.unsorted(np.arange(self.chunk.x.n_rows, dtype=float))[rows].astype(np.intp)
         factors = [
             (groups.codes[at], groups.size, None if columns is None else columns[:, at])
             for groups, columns in self.structure.factors

@@ -73,8 +73,8 @@ class Quadrature:
         return Integral(
             sum(losses),
             np.concatenate(scores),
-            [sum(slopes[0] for slopes in root_slopes)],
-            sum(own_slopes),
+            [np.sum([slopes[0] for slopes in root_slopes], axis=0)],
+            np.sum(own_slopes, axis=0),
             np.concatenate(centre_slopes),
             np.concatenate(shares),
         )

@@ -128,7 +128,7 @@ def test_many_levels_are_sorted_and_not_named(ax):
 
 
 def test_dates_label_their_axis(ax):
-    days = np.datetime64("2020-01-01") + np.arange(0, 1200, 40)
+    days = np.datetime64("2020-01-01") + np.arange(0, 1200, 40).astype("timedelta64[D]")
     lw.glm("y ~ day", {"day": days, "y": np.arange(30) % 7}).plot(ax=ax)
     assert "2022" in [label.get_text() for label in ax.get_xticklabels()]
 

@@ -148,7 +148,8 @@ def _from_moments(values: Sequence[Any], label: str) -> Typed:
         has_zone = isinstance(value, dt.datetime) and value.tzinfo is not None
         return value.astimezone(dt.UTC).replace(tzinfo=None) if has_zone else value
 
-    return from_numpy(np.array([np.datetime64(without_zone(value)) for value in values]), label)
+    moments = [np.datetime64("NaT", "D") if value is None else np.datetime64(without_zone(value)) for value in values]
+    return from_numpy(np.array(moments), label)
 
 
 def _is_missing(value: Any) -> bool:

@@ -143,7 +143,7 @@ class RandomTerm:
         columns = layout.block(rows).expanded() @ start
         columns *= np.sqrt((1.0 if counts is None else counts[:, None]) / design.n_observations)
         sizes = np.linalg.norm(columns, axis=0)
-        triangle = np.linalg.qr(columns, mode="r") if bar.correlated else np.diag(sizes)
+        triangle = np.asarray(np.linalg.qr(columns, mode="r") if bar.correlated else np.diag(sizes))
         if len(triangle) < len(sizes) or not (np.abs(triangle.diagonal()) > 1e-9 * sizes).all():
             raise DataError(
                 f"The columns of ({bar.source.label}) are redundant: one is constant or is a combination of the "

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy import special
 
-from linkwise.arrays import Floats
+from linkwise.arrays import Bools, Floats
 from linkwise.design.chunk import Chunk
 from linkwise.design.design import Design
 from linkwise.families.response import Response, product, weighted
@@ -39,7 +39,7 @@ class Outcomes:
             possible = np.isfinite(loss) & np.isfinite(other_loss)
             first = [chances * np.where(possible, part, 0.0) for part in gradient]
 
-            def covariance(k: int, values: Floats, first: list[Floats] = first, possible: Floats = possible) -> Floats:
+            def covariance(k: int, values: Floats, first: list[Floats] = first, possible: Bools = possible) -> Floats:
                 return np.asarray((first[k] * np.where(possible, values, 0.0)).sum(axis=0))
 
             for k, span in enumerate(rows.spans):

@@ -55,8 +55,8 @@ def auxiliary_of(structure: Structure, smoothed: Smoothed, information: Floats, 
         found.append((term.sd_name, EXPONENTIAL, max(value, _LOG_OF_ZERO), gradient, axis))
     names, scales, values, gradients, axes = (list(column) for column in zip(*found, strict=True))
     jacobian = np.array([np.zeros(len(unit)) if gradient is None else gradient for gradient in gradients])
-    moved = smoothed.spread(jacobian.any(axis=0)) @ jacobian.T
-    return Auxiliary(names, scales, np.array(values), moved.T @ moved, ~jacobian.any(axis=1), axes)
+    moved = smoothed.spread(np.asarray(jacobian.any(axis=0))) @ jacobian.T
+    return Auxiliary(names, scales, np.array(values), moved.T @ moved, np.asarray(~jacobian.any(axis=1)), axes)
 
 
 class WithAuxiliary(Surface):

@@ -44,7 +44,7 @@ def optimum(structure: Structure, design: Design, settings: Settings) -> tuple[S
 
 
 def _n_rows(chunk: Chunk) -> int:
-    return chunk.x.n_rows
+    return int(chunk.x.n_rows)
 
 
 def _criterion(structure: Structure, design: Design, settings: Settings) -> Criterion:

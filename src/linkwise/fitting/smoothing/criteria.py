@@ -147,7 +147,7 @@ class Marginal(Criterion):
 
     @cached_property
     def _unpenalised(self) -> Floats:
-        return 1.0 - self.penalties.penalised
+        return np.where(self.penalties.penalised, 0.0, 1.0)
 
     def _determinants(self, fit: PenalisedFit, inverse: Floats, sensitivity: Floats) -> tuple[float, Floats, Floats]:
         """Half of log|A| - log|S|, its gradient, and its Hessian less the gradient on the diagonal."""

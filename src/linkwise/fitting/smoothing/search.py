@@ -153,7 +153,8 @@ def _approach(
             break
         trial = descend(model, trial, _ROUGH, iterations=30)[0]
         params[working], total = trial.params, criterion.penalties.weighted(trial.params)[1]
-        ceiling = point.loss + total @ coefficients**2 / 2
+        ceiling = point.loss + float(total @ coefficients**2) / 2
+        assert point.information is not None
         change, coefficients = trial.coefficients - coefficients, trial.coefficients
         if surface.crossed_walls(coefficients) or change @ point.information @ change < 2 * surface.scale(point.loss):
             break

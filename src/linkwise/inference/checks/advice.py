@@ -7,7 +7,7 @@ from linkwise.families.binomial import Binomial
 from linkwise.families.poisson import Poisson
 from linkwise.fitted.base import FittedModel
 from linkwise.inference.checks.measures import Measure
-from linkwise.inference.checks.overdispersion import wider_families
+from linkwise.inference.checks.overdispersion import try_families, wider_families
 
 
 class Words(NamedTuple):
@@ -28,15 +28,15 @@ def dispersion(model: FittedModel, found: Measure, is_high: bool, place: str) ->
             else "Look for a missing predictor or grouping."
         )
         return Words(fine, f"The counts are overdispersed ({ratio}), so intervals are too narrow.", remedy)
-    narrower = '"quasibinomial"' if model.family.has_trials else '"generalized_poisson" or "quasipoisson"'
-    return Words(
-        fine, f"The counts are underdispersed ({ratio}), so intervals are too wide.", f"Try family={narrower}."
-    )
+    remedy = try_families(model) if model.family.has_trials else try_families(model, "generalized_poisson")
+    return Words(fine, f"The counts are underdispersed ({ratio}), so intervals are too wide.", remedy)
 
 
 def zeros(model: FittedModel, found: Measure, is_high: bool, place: str) -> Words:
     ratio = f"{found.shown:.3g} times as many as the model expects"
-    if model.family.has_trials or not model.family.discrete:
+    formula = model.design.formula
+    # Only lw.glm takes zero=.
+    if model.family.has_trials or not model.family.discrete or formula.smooths or formula.bars:
         remedy = "Model whether a row is zero with a binomial fit, and the other rows on their own."
     else:
         remedy = 'Try zero="~1" for zero inflation.' if is_high else 'Try zero="~1" with hurdle=True.'

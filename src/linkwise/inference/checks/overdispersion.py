@@ -43,9 +43,17 @@ def overdispersion_note(model: FittedModel) -> str | None:
 
 
 def wider_families(model: FittedModel) -> str:
-    if model.family.has_trials:
-        return 'Try family="beta_binomial" or "quasibinomial".'
-    return 'Try family="negative_binomial" or "quasipoisson".'
+    return try_families(model, "beta_binomial" if model.family.has_trials else "negative_binomial")
+
+
+def try_families(model: FittedModel, *names: str) -> str:
+    """These, and the quasi family unless the model's random effects need a likelihood."""
+    formula = model.design.formula
+    if formula.smooths or not formula.bars:
+        names = (*names, "quasibinomial" if model.family.has_trials else "quasipoisson")
+    return (
+        "Try family=" + " or ".join(f'"{name}"' for name in names) + "." if names else "Look for a missing predictor."
+    )
 
 
 def _sums(distribution: Distribution, eta: Callable[[Chunk], Floats], chunk: Chunk) -> Floats:

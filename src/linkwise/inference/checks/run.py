@@ -68,7 +68,7 @@ class _Checker:
         has_shape = family.has_likelihood and not is_binary
         has_zeros = law.least == 0 and bool(family.in_support(np.zeros(1))[0])
         means_differ = eta.size > 0 and bool(np.ptp(eta) > 1e-9 * np.abs(eta).max())
-        df = max(float(self.seen.frequency @ (1 - self.hat)), 1.0)
+        df = max(float(self.seen.frequency @ ((1 - self.hat) * np.isfinite(self.seen.eta))), 1.0)
         tests: dict[str, tuple[bool, Callable[[Observed], Measure]]] = {
             "dispersion": (has_shape and family.discrete, partial(measures.dispersion, df=df)),
             "zeros": (has_shape and has_zeros, measures.zeros),
@@ -103,7 +103,7 @@ class _Checker:
     def finding(self, name: str, found: Measure, simulated: Floats | None) -> Finding:
         p_value, is_high, matters = found.p_value, found.score > 0, found.is_large
         if simulated is not None and (usable := simulated[np.isfinite(simulated)]).size > 2:
-            is_high = found.score > np.median(usable)
+            is_high = found.score > float(np.median(usable))
             p_value = _upper_tail(found.score, usable)
             if name in _TWO_SIDED:
                 p_value = min(2 * p_value, 2 * _upper_tail(-found.score, -usable), 1.0)

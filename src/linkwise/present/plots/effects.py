@@ -134,7 +134,7 @@ def _y_range(effect: Effect) -> tuple[float, float]:
 def _within(values: Any, low: float, high: float) -> Floats:
     """matplotlib leaves out an infinite value, so it is put off the edge."""
     reach = 10 * (high - low)
-    return np.clip(np.asarray(values, dtype=float), low - reach, high + reach)
+    return np.asarray(np.clip(np.asarray(values, dtype=float), low - reach, high + reach))
 
 
 def _dodge(effect: Effect, place: int) -> float:

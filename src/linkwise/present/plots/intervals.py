@@ -72,7 +72,7 @@ def draw_intervals(
         y = f"{y or 'Terms'} ({len(names):,}, by size)"
     else:
         canvas.name_rows(ax, names)
-        for row in np.flatnonzero(np.isnan(estimates) & np.isnan(lows)):
+        for row in np.flatnonzero(np.isnan(estimates) & np.isnan(lows)).tolist():
             canvas.write(ax, "not estimable", (left, row), xytext=(4, 0), va="center", style="italic")
     canvas.label(ax, x, y)
 

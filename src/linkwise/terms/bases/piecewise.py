@@ -108,7 +108,7 @@ class Piecewise(TabledBasis):
         piece = table.take(cells, mode="clip").astype(np.intp)
         unsure = np.flatnonzero(piece < 0)
         piece[unsure] = self.breaks.searchsorted(x[unsure], side="right")
-        return piece
+        return np.asarray(piece)
 
     def _moments(self, ordered: Floats, counts: Floats | None, terms: int) -> Floats:
         """Sums over each piece of the first powers of the offset, from which any polynomial's sum follows."""

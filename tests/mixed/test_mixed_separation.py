@@ -51,3 +51,14 @@ def test_the_one_sided_limit_is_a_root_of_the_profile():
 def test_no_row_left_is_refused():
     with pytest.raises(lw.DataError, match="leave none"):
         lw.glmm("I(x > 0) ~ x + (1 | g)", DATA, "binomial")
+
+
+def test_a_separated_level_still_has_tests_and_predictions():
+    fit, without = (lw.glmm(f"count ~ {terms} + (1 | g)", DATA, "poisson") for terms in ("x + arm", "x"))
+    assert fit.anova()["statistic"][1] == pytest.approx(2 * (fit.loglik - without.loglik), rel=1e-4)
+    assert (fit.contrasts("arm")["p_value"][1:] < 1e-10).all()
+    new = {"x": [0, 0], "arm": ["a", "c"], "g": [1, 1]}
+    ordinary, separated = limits(fit.predict(new))
+    rest = lw.glmm("count ~ x + arm + (1 | g)", REST, "poisson")
+    assert_allclose(ordinary, limits(rest.predict({name: column[:1] for name, column in new.items()})), rtol=1e-4)
+    assert separated[0] == 0 < separated[1] < 0.2

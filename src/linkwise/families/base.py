@@ -12,42 +12,14 @@ from numpy.typing import ArrayLike
 
 from linkwise.arrays import Bools, Floats, Ints, Numbers, quiet
 from linkwise.errors import MethodError
+from linkwise.families.derivatives import MeanDerivatives, RowTerms, ShapeTerms, filled, third_derivative
 from linkwise.families.links import Link, as_link
 from linkwise.families.response import Response, weighted
 
 Curvature: TypeAlias = Literal["expected", "observed"]
-MeanDerivatives: TypeAlias = tuple[Numbers, Numbers, Numbers]
 
 # How far inside a finite end of the linear predictor's range a row that rests on it is evaluated.
 _INSIDE = 1e-50
-
-
-class RowTerms(NamedTuple):
-    """For each row: half its deviance, minus that loss's derivative in eta, and its curvature in eta if asked for."""
-
-    loss: Floats
-    score: Floats
-    weight: Floats | None
-
-
-class ShapeTerms(NamedTuple):
-    """For each row, weighted: minus its whole log-likelihood, constants included, and the derivatives of that.
-
-    The leading axes run over `family.shape` and then, if the family estimates a dispersion, over its logarithm.
-    `score` and `weight` are those of `terms` with observed curvature, divided by the dispersion.
-    """
-
-    loss: Floats
-    score: Floats
-    weight: Floats
-    gradient: Floats
-    """The derivatives of the loss."""
-    hessian: Floats
-    """Its second derivatives, along two leading axes."""
-    score_slope: Floats
-    """The derivatives of `score`."""
-    weight_slope: Floats
-    """The derivatives of `weight`."""
 
 
 class ShapeParameter(NamedTuple):
@@ -65,6 +37,11 @@ class Edge(NamedTuple):
     side: int
     eta: float
     mean: float
+
+    @property
+    def separates(self) -> bool:
+        """Whether a response can lie at this mean, which only an infinite linear predictor gives."""
+        return math.isinf(self.eta) and math.isfinite(self.mean)
 
 
 class Family(ABC):
@@ -207,7 +184,7 @@ class Family(ABC):
         """-1 or 1 for a row that fits ever better as its linear predictor goes to that infinity, else 0."""
         pull = np.zeros(y.shape, dtype=np.int8)
         for edge in self.edges:
-            if math.isinf(edge.eta) and math.isfinite(edge.mean):
+            if edge.separates:
                 pull[self.reaches(y, edge)] = edge.side
         return pull
 
@@ -298,16 +275,3 @@ class Family(ABC):
 
     def _no_distribution(self) -> MethodError:
         return MethodError(f"The {self.name} family gives a mean and a variance but no distribution.")
-
-
-def third_derivative(in_mean: MeanDerivatives, slope: Numbers, bends: tuple[Numbers, Numbers]) -> Numbers:
-    """Faa di Bruno's formula: from derivatives in the mean to the third one in eta."""
-    first, second, third = in_mean
-    return slope * (slope * (third * slope + 3 * second * bends[0]) + first * bends[1])
-
-
-def filled(values: Numbers, like: Floats) -> Floats:
-    """`values` with the shape of `like`."""
-    if isinstance(values, np.ndarray) and values.shape == like.shape:
-        return values
-    return np.full(like.shape, values)

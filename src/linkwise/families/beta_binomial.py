@@ -5,8 +5,9 @@ import math
 import numpy as np
 
 from linkwise.arrays import Bools, Floats, Numbers, quiet
-from linkwise.families.base import Curvature, RowTerms, ShapeTerms
+from linkwise.families.base import Curvature
 from linkwise.families.binomial import Binomial
+from linkwise.families.derivatives import RowTerms, ShapeTerms
 from linkwise.families.discrete import SummedCounts
 from linkwise.families.links import Link
 from linkwise.families.proportions import ProportionFamily, Side

@@ -4,7 +4,8 @@ import numpy as np
 from scipy import special
 
 from linkwise.arrays import Bools, Floats, Numbers, quiet
-from linkwise.families.base import Family, MeanDerivatives
+from linkwise.families.base import Family
+from linkwise.families.derivatives import MeanDerivatives
 
 
 class Gamma(Family):

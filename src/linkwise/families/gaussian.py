@@ -6,7 +6,8 @@ import numpy as np
 from scipy import special
 
 from linkwise.arrays import Bools, Floats, Numbers
-from linkwise.families.base import Curvature, Edge, Family, RowTerms, filled, third_derivative
+from linkwise.families.base import Curvature, Edge, Family
+from linkwise.families.derivatives import RowTerms, filled, third_derivative
 from linkwise.families.response import Response, weighted
 
 

@@ -8,7 +8,8 @@ import math
 import numpy as np
 
 from linkwise.arrays import Bools, Floats, Numbers, quiet
-from linkwise.families.base import Curvature, MeanDerivatives, RowTerms, ShapeParameter, ShapeTerms, filled
+from linkwise.families.base import Curvature, ShapeParameter
+from linkwise.families.derivatives import MeanDerivatives, RowTerms, ShapeTerms, filled
 from linkwise.families.discrete import SummedCounts
 from linkwise.families.links import LINKS, Link
 from linkwise.families.poisson import Poisson

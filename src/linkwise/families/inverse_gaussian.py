@@ -6,7 +6,8 @@ import numpy as np
 from scipy import special
 
 from linkwise.arrays import Bools, Floats, Numbers, quiet
-from linkwise.families.base import Edge, Family, MeanDerivatives
+from linkwise.families.base import Edge, Family
+from linkwise.families.derivatives import MeanDerivatives
 
 
 class InverseGaussian(Family):

@@ -6,7 +6,8 @@ import numpy as np
 from scipy import special
 
 from linkwise.arrays import Bools, Floats, Numbers, quiet
-from linkwise.families.base import Curvature, MeanDerivatives, RowTerms, ShapeTerms
+from linkwise.families.base import Curvature
+from linkwise.families.derivatives import MeanDerivatives, RowTerms, ShapeTerms
 from linkwise.families.discrete import cornish_fisher, count_quantile
 from linkwise.families.links import Link
 from linkwise.families.poisson import Poisson

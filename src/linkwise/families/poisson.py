@@ -6,7 +6,8 @@ import numpy as np
 from scipy import special
 
 from linkwise.arrays import Bools, Floats, Numbers, quiet
-from linkwise.families.base import Curvature, Family, MeanDerivatives, RowTerms
+from linkwise.families.base import Curvature, Family
+from linkwise.families.derivatives import MeanDerivatives, RowTerms
 from linkwise.families.discrete import cornish_fisher, count_quantile
 from linkwise.families.response import Response
 

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from linkwise.arrays import Floats, Numbers, quiet
-from linkwise.families.base import Curvature, RowTerms, ShapeTerms, filled, third_derivative
+from linkwise.families.base import Curvature
+from linkwise.families.derivatives import RowTerms, ShapeTerms, filled, third_derivative
 from linkwise.families.links import LINKS
 from linkwise.families.response import Response, weighted
 from linkwise.families.shaped import ShapedFamily

@@ -11,7 +11,8 @@ import numpy as np
 
 from linkwise.arrays import Floats, Numbers
 from linkwise.errors import OptionError
-from linkwise.families.base import Family, ShapeParameter, ShapeTerms
+from linkwise.families.base import Family, ShapeParameter
+from linkwise.families.derivatives import ShapeTerms
 from linkwise.families.links import Link
 from linkwise.families.response import Response, product, weighted
 

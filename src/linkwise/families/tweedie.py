@@ -6,8 +6,9 @@ import numpy as np
 from scipy import special
 
 from linkwise.arrays import Bools, Floats, Ints, Numbers, quiet
-from linkwise.families.base import Curvature, MeanDerivatives, RowTerms, ShapeParameter, ShapeTerms
+from linkwise.families.base import Curvature, ShapeParameter
 from linkwise.families.compound import compound_cdf, peak_density
+from linkwise.families.derivatives import MeanDerivatives, RowTerms, ShapeTerms
 from linkwise.families.links import LINKS, Link
 from linkwise.families.response import Response, weighted
 from linkwise.families.shaped import ShapedFamily

@@ -11,7 +11,8 @@ import numpy as np
 from linkwise.arrays import Floats
 from linkwise.data.stores import Store
 from linkwise.design.chunk import Chunk
-from linkwise.families.base import Curvature, Family, ShapeTerms
+from linkwise.families.base import Curvature, Family
+from linkwise.families.derivatives import ShapeTerms
 from linkwise.families.response import Response
 from linkwise.fitting.glm_surface import GlmSurface
 from linkwise.fitting.surface import Point, Surface, Walls, crossed_bounds

@@ -89,7 +89,7 @@ class Triangular(Chart):
 
     def exact_root(self, theta: Floats) -> Floats:
         values = np.where(self.squared, np.sqrt(np.maximum(theta, 0.0)), theta)
-        return self.basis @ self._filled(values, values)[0]
+        return np.asarray(self.basis @ self._filled(values, values)[0])
 
     def coordinates(self, root: Floats) -> Floats:
         return np.asarray(self._triangle(root)[self.entries] ** np.where(self.squared, 2, 1))

@@ -171,11 +171,7 @@ def _evaluated(objective: ExactObjective, surface: Surface, coefficients: Floats
 def _check_existence(objective: ExactObjective, solution: Solution) -> None:
     """A penalised coefficient is always finite, so only the other columns can separate the rows."""
     free, surface = ~objective.criterion.penalties.penalised, objective.plain
-    if (
-        objective.held is not None
-        or not free.any()
-        or not any(math.isinf(e.eta) and math.isfinite(e.mean) for e in surface.family.edges)
-    ):
+    if objective.held is not None or not free.any() or not any(edge.separates for edge in surface.family.edges):
         return
     factor = cholesky(solution.information[np.ix_(free, free)]) if solution.converged else None
     if factor is not None and factor.inverse().diagonal().max() * surface.mass / surface.n_rows < _SUSPICIOUS_VARIANCE:

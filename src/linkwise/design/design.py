@@ -209,11 +209,15 @@ class Design:
         step = orthogonalisation(self.chunks.transformed(weigh), self.coordinates.columns)
         if step.changes_nothing:
             return self, np.eye(self.rank)
+        return self.reduced(step), np.asarray(np.linalg.inv(step.spread(np.eye(self.rank)).T), dtype=float)
+
+    def reduced(self, step: Reduction) -> "Design":
+        """The same model in the columns that `step` makes of the solver's."""
         changed = copy.copy(self)
         changed.reduction, changed.chunks = self.reduction.then(step), self.chunks.transformed(step.chunk)
         for derived in ("preview", "coordinates"):
             vars(changed).pop(derived, None)
-        return changed, np.asarray(np.linalg.inv(step.spread(np.eye(self.rank)).T), dtype=float)
+        return changed
 
     def all_chunks(self, what: str) -> list[Chunk]:
         """Like the items of `chunks`, but with the rows of zero weight in their places."""

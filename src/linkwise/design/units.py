@@ -1,6 +1,5 @@
 """Takes the response's units out of the solver's coefficients, for models that fit them beside unitless parameters."""
 
-import copy
 import math
 
 import numpy as np
@@ -22,8 +21,4 @@ def unitless(design: Design) -> Design:
     rank, none = design.rank, Reduction.none(design.rank)
     scaling = np.eye(rank) * 2.0 ** round(math.log2(spread))
     step = Reduction(np.zeros(rank, dtype=bool), scaling, np.arange(rank), none.null, none.aliased)
-    scaled = copy.copy(design)
-    scaled.reduction, scaled.chunks = design.reduction.then(step), design.chunks.transformed(step.chunk)
-    for derived in ("preview", "coordinates"):
-        vars(scaled).pop(derived, None)
-    return scaled
+    return design.reduced(step)

@@ -95,6 +95,7 @@ class FittedModel(ABC):
     """The parameters and half the deviance at each iteration."""
     default_method: Literal["profile", "wald"] = "profile"
     """For coefficients and functions of them."""
+    firth = False
     errors: str = "model"
     """How the standard errors were made, in words, unless from the model."""
 

@@ -139,7 +139,7 @@ class GlmModel(FittedModel):
         return Skovgaard(information.matrix(), scores.matrix(), likelihoods)
 
     def boundary_parameters(self, smaller: FittedModel) -> int | None:
-        if self.firth or getattr(smaller, "firth", False):
+        if self.firth or smaller.firth:
             raise MethodError(
                 "Each Firth fit has its own penalty, so two do not compare. Use anova() or test() on the larger."
             )

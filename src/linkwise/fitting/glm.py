@@ -118,7 +118,7 @@ def _inverse_information(surface: GlmSurface, solution: Solution) -> Floats | No
 
 
 def _may_recede(surface: GlmSurface, solution: Solution, covariance: Floats | None) -> bool:
-    if not any(math.isinf(edge.eta) and math.isfinite(edge.mean) for edge in surface.family.edges):
+    if not any(edge.separates for edge in surface.family.edges):
         return False
     if covariance is None or not solution.converged or len(solution.path) > 20:
         return True

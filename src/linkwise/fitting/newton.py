@@ -5,6 +5,7 @@ the surface's walls, and can hold any smooth functions of the parameters at give
 """
 
 import math
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,12 +15,14 @@ from linkwise.errors import ConvergenceError
 from linkwise.families.base import Curvature
 from linkwise.fitting.steps import Constraint, Step, best_step, constraint_curvature, retract
 from linkwise.fitting.surface import Point, Surface
+from linkwise.linalg.threads import blas_for
 
 TOLERANCE = 1e-15
 # Below this decrement, steps that fail to shrink it have met rounding error.
 _ROUNDING = 1e-7
 _SECANT_SIZE = 200
 _CLOSING_STEPS = 25
+_UNTHREADED_SIZE = 60
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,8 +72,9 @@ def minimise(
     """
     if surface.stiff_walls and constraint is not None:
         curvature, information = "observed", None
-    descent = _Descent(surface, start, constraint, information if surface.costly_curvature else None, curvature)
-    converged = descent.run(tolerance, iterations, final_information)
+    with blas_for(len(start)) if len(start) > _UNTHREADED_SIZE else nullcontext():
+        descent = _Descent(surface, start, constraint, information if surface.costly_curvature else None, curvature)
+        converged = descent.run(tolerance, iterations, final_information)
     loss, score, _ = descent.point
     return Solution(
         descent.params,

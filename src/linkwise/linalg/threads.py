@@ -5,7 +5,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -16,6 +16,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MOST_THREADS = 8
+_WORTH_THREADS = 2000
 _inside_task = contextvars.ContextVar("inside_task", default=False)
 
 
@@ -73,6 +74,11 @@ def single_threaded_blas() -> Iterator[None]:
             _hold.holders -= 1
             if not _hold.holders:
                 _hold.limiter.restore_original_limits()
+
+
+def blas_for(width: int) -> AbstractContextManager[None]:
+    """For work on matrices of this width. NumPy and SciPy each have BLAS threads, which spin and starve each other."""
+    return single_threaded_blas() if width < _WORTH_THREADS else nullcontext()
 
 
 def parallel_map(task: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:

@@ -27,7 +27,7 @@ _ROLES = {
 
 
 def glm_estimation(model: FittedModel) -> str:
-    if getattr(model, "firth", False):
+    if model.firth:
         return "Coefficients were estimated by maximum likelihood with Firth's bias-reducing penalty."
     method = "maximum likelihood" if model.family.has_likelihood else "quasi-likelihood"
     spread = ", and the dispersion from the Pearson statistic" if model.family.estimates_dispersion else ""

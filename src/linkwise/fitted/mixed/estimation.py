@@ -56,7 +56,7 @@ def estimate(
 
 
 def _without_random_effects(design: Design, start: Floats | None) -> tuple[Floats, Recession | None]:
-    if not design.whole("A mixed model").x.n_columns:
+    if not design.rank:
         return np.zeros(0), None
     optimum = maximise_glm(design.chunks, design.family, preview=design.preview, start=start)
     return optimum.solution.params if start is None else start, optimum.recession

@@ -26,6 +26,7 @@ from linkwise.fitting.mixed.optimum import MixedOptimum
 from linkwise.fitting.mixed.problem import Problem
 from linkwise.fitting.mixed.surface import MixedSurface
 from linkwise.linalg.block import Block
+from linkwise.linalg.threads import blas_for
 
 
 class MixedModel(PredictingModel):
@@ -47,8 +48,10 @@ class MixedModel(PredictingModel):
 
     @staticmethod
     def fit(design: Design, terms: list[RandomTerm], method: Method, start: Floats | None = None) -> "MixedModel":
-        design = design.with_chunk(design.whole("A mixed model"))
-        return MixedModel(design, method, estimation.estimate(design, Problem.of(design, terms), method, start))
+        joined = design.with_chunk(design.whole("A mixed model"))
+        problem = Problem.of(joined, terms)
+        with blas_for(problem.width):
+            return MixedModel(joined, method, estimation.estimate(design, problem, method, start))
 
     def _by(self, method: Method) -> "MixedModel":
         if method == self.method:
@@ -178,7 +181,7 @@ class MixedModel(PredictingModel):
         return self._by(Method(points=1 if 1 in points else max(points)))
 
     def boundary_parameters(self, smaller: FittedModel) -> int | None:
-        if len(smaller.designs) > 1 or smaller.design.formula.smooths or getattr(smaller, "firth", False):
+        if len(smaller.designs) > 1 or smaller.design.formula.smooths or smaller.firth:
             return None
         ours = {one.key for one in self.components}
         theirs = {one.key for one in smaller.components} if isinstance(smaller, MixedModel) else set()

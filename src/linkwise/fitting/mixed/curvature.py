@@ -119,7 +119,7 @@ def upper_root(matrix: Floats) -> Floats:
 
 
 def differenced_hessian(
-    score_at: Callable[[Floats], Floats],
+    scores_at: Callable[[Floats], Floats],
     params: Floats,
     guess: Floats,
     n_exact: int,
@@ -134,8 +134,8 @@ def differenced_hessian(
     directions = linalg.solve_triangular(root, np.eye(len(root)), check_finite=False).T[n_exact:]
     room = step * np.abs(directions).max(axis=0)
     base = np.clip(params, bounds[0] + room, bounds[1] - room)
-    centre = score_at(base)
-    changes = np.array([centre - score_at(base + step * direction) for direction in directions]) / step
+    scores = scores_at(np.vstack([base, base + step * directions]))
+    changes = (scores[0] - scores[1:]) / step
     whitened = np.eye(len(root))
     whitened[n_exact:, n_exact:] = changes @ directions.T
     return np.asarray(root.T @ (whitened + whitened.T) @ root / 2)

@@ -5,7 +5,7 @@ The entries of the inverse that derivatives need come from the recursions of Tak
 """
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,10 @@ from scipy.linalg import lapack
 
 from linkwise.arrays import Floats, Ints
 from linkwise.fitting.mixed.structure import Blocks, Structure, applied, composed, flipped, sandwiched
+from linkwise.linalg.threads import parallel_map
 
 _STRIP_CELLS = 2**21
+_THREADED_WORK = 2**24
 
 
 class NotPositive(ArithmeticError):
@@ -181,13 +183,24 @@ class _Panel:
         return np.concatenate([places.ravel() for places in self._places])
 
     def gram(self) -> Floats:
-        gram = self.matrix.T @ self.matrix
-        return gram if isinstance(gram, np.ndarray) else np.asarray(gram.toarray())
+        if not isinstance(self.matrix, np.ndarray):
+            return np.asarray((self.matrix.T @ self.matrix).toarray())
+        return reduce(np.add, parallel_map(lambda rows: self.matrix[rows].T @ self.matrix[rows], self._halves()))
+
+    def _halves(self) -> list[slice]:
+        """The rows for each of two threads, if there is work enough."""
+        rows, width = self.matrix.shape
+        return (
+            [slice(rows // 2), slice(rows // 2, None)]
+            if rows * width * width > _THREADED_WORK and width < 1000
+            else [slice(None)]
+        )
 
     def times_at_entries(self, dense: Floats) -> list[Floats]:
         """panel @ dense at the panel's own entries, a strip of rows at a time so that memory stays small."""
         if isinstance(self.matrix, np.ndarray):
-            product = self.matrix @ dense
+            product = np.empty_like(self.matrix)
+            list(parallel_map(lambda rows: np.matmul(self.matrix[rows], dense, out=product[rows]), self._halves()))
             return [product.take(places) for places in self._places]
         places = self._all_places()
         order, values = np.argsort(places, kind="stable"), np.empty(len(places))

@@ -51,6 +51,11 @@ class Problem:
             factors.append((found[turn].codes, found[turn].size, columns))
         return _sorted(terms, [places[term] for term in terms], design.whole("A mixed model"), factors)
 
+    @property
+    def width(self) -> int:
+        """That of the largest dense matrix that a fit factorises."""
+        return max(self.structure.n_dense, self.chunk.x.n_columns)
+
     def centred(self, origin: Floats | None) -> "Problem":
         """For a Gaussian response, so that a large mean does not round its residuals anew at each step."""
         if origin is None:

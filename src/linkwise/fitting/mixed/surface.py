@@ -22,6 +22,9 @@ from linkwise.fitting.mixed.modes import Mode, NoMode, find_mode
 from linkwise.fitting.mixed.problem import Problem
 from linkwise.fitting.mixed.quadrature import Quadrature, laplace
 from linkwise.fitting.surface import Point, Surface, Walls, crossed_bounds
+from linkwise.linalg.threads import blas_for, parallel_map
+
+_THREADED_ROWS = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,7 +111,7 @@ class MixedSurface(Surface):
 
     @quiet
     def evaluate(self, params: Floats, curvature: Curvature | None) -> Point:
-        with suppress(ArithmeticError, np.linalg.LinAlgError):
+        with suppress(ArithmeticError, np.linalg.LinAlgError), blas_for(self.problem.width):
             if not (self.has_walls and self.crossed_walls(params)) and math.isfinite(
                 (found := self.at(params)).point.loss
             ):
@@ -209,9 +212,10 @@ class MixedSurface(Surface):
     def _observed(self, found: Evaluation, guess: Floats) -> Floats:
         mode = found.working.mode
 
-        def score_at(params: Floats) -> Floats:
+        def scores_at(stack: Floats) -> Floats:
             self.near = mode
-            return self._evaluation(params).point.score
+            each = parallel_map if len(mode.eta) > _THREADED_ROWS else map
+            return np.array(list(each(lambda params: self._evaluation(params).point.score, stack)))
 
         n_exact = self.parameters.n_fixed if mode.conditional.is_normal else 0
-        return differenced_hessian(score_at, found.params, guess, n_exact, found.working.step, self.parameters.bounds)
+        return differenced_hessian(scores_at, found.params, guess, n_exact, found.working.step, self.parameters.bounds)

@@ -77,7 +77,10 @@ class Encoder:
         return chunk if mass is None or mass.all() else chunk.take(mass > 0)
 
     def parts(self, rows: Rows) -> list[Rows]:
-        most = max(min(_CHUNK_CELLS // max(self.layout.n_dense, 1), 65_536), 4096)
+        layout = self.layout
+        # A factor's codes take little room, but summing over them takes that of about a dozen columns.
+        fitting = _CHUNK_CELLS // max(layout.n_dense + 12 * layout.n_coded, 1)
+        most = min(max(fitting, 4096, 16 * (len(layout.names) - layout.n_dense)), 65_536)
         if rows.n_rows <= min(most, 8192):
             return [rows]
         size = -(-rows.n_rows // (2 * -(-rows.n_rows // (2 * most))))

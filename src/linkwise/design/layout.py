@@ -61,6 +61,7 @@ class Layout:
         parts.sort(key=lambda part: len(part[1]) if part[2] else 0)
         self._dense = [part for part, _, is_coded in parts if not is_coded]
         self._coded = [part for part, _, is_coded in parts if is_coded]
+        self.n_coded = len(self._coded)
         self.n_dense = sum(len(columns) for _, columns, is_coded in parts if not is_coded)
         self.places: Ints = np.array([column for _, columns, _ in parts for column in columns]).argsort()
         """The working column of each of R's columns."""

@@ -30,7 +30,9 @@ class GlmModel(FittedModel):
         self, design: Design, *, start: Floats | None = None, firth: bool = False, vcov: str = "model"
     ) -> None:
         self.family, self.firth, self._vcov = design.family, firth, vcov
-        optimum = maximise_glm(design.chunks, self.family, preview=design.preview, start=start, firth=firth)
+        optimum = maximise_glm(
+            design.chunks, self.family, preview=design.preview, start=start, firth=firth, n_dense=design.layout.n_dense
+        )
         if has_lost_digits(optimum) and not design.is_refit:
             design, optimum = reconditioned(design, optimum, firth=firth)
         self.design, self.optimum = design, optimum

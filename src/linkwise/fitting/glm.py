@@ -23,6 +23,7 @@ from linkwise.linalg.cholesky import cholesky, damped_cholesky
 
 # In working units and per unit of weight. Where the solver stops under separation, a variance is above 1e12.
 _SUSPICIOUS_VARIANCE = 1e6
+_WIDE = 150
 # In a small sample these likelihoods can have more than one maximum, so every start is tried.
 _SEVERAL_OPTIMA = {("gaussian", "inverse"), ("gamma", "identity"), ("inverse_gaussian", "identity")}
 
@@ -48,8 +49,13 @@ def maximise_glm(
     preview: Store[Chunk] | None = None,
     start: Floats | None = None,
     firth: bool = False,
+    n_dense: int = 0,
 ) -> Optimum:
-    plain = GlmSurface(chunks, family, costly_curvature=preview is not None and start is None)
+    """`n_dense` is the number of dense columns. With many, an information matrix costs many passes for the score."""
+    is_wide = n_dense >= _WIDE
+    plain = GlmSurface(chunks, family, costly_curvature=(preview is not None or is_wide) and start is None)
+    if is_wide:
+        plain.patience = 0.3
     surface = FirthSurface(plain) if firth else plain
     if start is not None and (plain.crossed_walls(start) or not math.isfinite(plain.evaluate(start, None).loss)):
         raise OptionError(

@@ -5,7 +5,6 @@ the surface's walls, and can hold any smooth functions of the parameters at give
 """
 
 import math
-from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,14 +14,13 @@ from linkwise.errors import ConvergenceError
 from linkwise.families.base import Curvature
 from linkwise.fitting.steps import Constraint, Step, best_step, constraint_curvature, retract
 from linkwise.fitting.surface import Point, Surface
-from linkwise.linalg.threads import blas_for
 
 TOLERANCE = 1e-15
 # Below this decrement, steps that fail to shrink it have met rounding error.
 _ROUNDING = 1e-7
-_SECANT_SIZE = 200
+_SECANT_SIZE = 1000
+_BENT_SIZE = 200
 _CLOSING_STEPS = 25
-_UNTHREADED_SIZE = 60
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,9 +70,8 @@ def minimise(
     """
     if surface.stiff_walls and constraint is not None:
         curvature, information = "observed", None
-    with blas_for(len(start)) if len(start) > _UNTHREADED_SIZE else nullcontext():
-        descent = _Descent(surface, start, constraint, information if surface.costly_curvature else None, curvature)
-        converged = descent.run(tolerance, iterations, final_information)
+    descent = _Descent(surface, start, constraint, information if surface.costly_curvature else None, curvature)
+    converged = descent.run(tolerance, iterations, final_information)
     loss, score, _ = descent.point
     return Solution(
         descent.params,
@@ -135,7 +132,9 @@ class _Descent:
             ):
                 self.curvature = "observed"
             nearly_done = final_information and 0 < decrement * rate <= tolerance
-            fraction = self._advance(step, gain, scale, not surface.costly_curvature or nearly_done or rate > 0.02)
+            fraction = self._advance(
+                step, gain, scale, not surface.costly_curvature or nearly_done or rate > surface.patience
+            )
             if not fraction and self.fresh:
                 return decrement <= _ROUNDING
             if fraction < 1 and not self.fresh:
@@ -145,7 +144,7 @@ class _Descent:
 
     def _step(self) -> Step | None:
         hessian, score = self.hessian, self.point.score
-        if self.constraint is not None and self.gap is None and len(self.path) > 6 and len(score) <= _SECANT_SIZE:
+        if self.constraint is not None and self.gap is None and len(self.path) > 6 and len(score) <= _BENT_SIZE:
             hessian = hessian + constraint_curvature(self.constraint, self.params, score)
         step = best_step(self.surface, self.params, score, hessian, self.constraint, self.gap)
         self.binding = None if step is None else step.binding

@@ -35,6 +35,8 @@ class Surface(ABC):
     """Whether the two curvatures are the same."""
     costly_curvature = False
     """Whether an old curvature is worth reusing for as long as it makes good progress."""
+    patience = 0.02
+    """Progress is good while each step multiplies the Newton decrement by no more than this."""
     has_walls = False
     stiff_walls = False
     """Whether the expected curvature is infinite on a wall, so that scoring would stick there."""

@@ -1,6 +1,7 @@
 """Runs chunk-sized tasks on our own threads, with BLAS held to one thread meanwhile."""
 
 import contextvars
+import math
 import os
 import threading
 from collections import deque
@@ -17,6 +18,7 @@ Result = TypeVar("Result")
 
 _MOST_THREADS = 8
 _WORTH_THREADS = 2000
+_TINY_CELLS = 4000
 _inside_task = contextvars.ContextVar("inside_task", default=False)
 
 
@@ -76,9 +78,11 @@ def single_threaded_blas() -> Iterator[None]:
                 _hold.limiter.restore_original_limits()
 
 
-def blas_for(width: int) -> AbstractContextManager[None]:
-    """For work on matrices of this width. NumPy and SciPy each have BLAS threads, which spin and starve each other."""
-    return single_threaded_blas() if width < _WORTH_THREADS else nullcontext()
+def blas_for(width: int, rows: float = math.inf) -> AbstractContextManager[None]:
+    """For work on matrices of this size. BLAS's threads spin as they wait, which starves ours and crawls on a busy
+    machine, so only a very wide matrix gets them. A tiny one never starts them.
+    """
+    return single_threaded_blas() if width < _WORTH_THREADS and rows * width > _TINY_CELLS else nullcontext()
 
 
 def parallel_map(task: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:

@@ -20,6 +20,7 @@ from linkwise.families.base import Family
 from linkwise.fitted.base import FittedModel
 from linkwise.fitting.surface import Point
 from linkwise.inference.wald import Estimates, estimates
+from linkwise.models.computing import computing
 
 
 class Step(NamedTuple):
@@ -73,7 +74,7 @@ class FitCore:
     def se(self) -> Floats:
         return self._estimates.errors
 
-    @quiet
+    @computing
     def vcov(self) -> Floats:
         """The covariance of the coefficients, with nan in the row and column of one that has no standard error."""
         model, unknown = self._model, np.isnan(self.se)
@@ -82,7 +83,7 @@ class FitCore:
         return (covariance + covariance.T) / 2
 
     @property
-    @quiet
+    @computing
     def auxiliary(self) -> dict[str, float]:
         """The parameters that are not coefficients, such as theta or the SD of a random effect."""
         model = self._model
@@ -93,12 +94,12 @@ class FitCore:
         return float(self._model.deviance)
 
     @property
-    @quiet
+    @computing
     def null_deviance(self) -> float:
         return float(self._model.null_deviance)
 
     @property
-    @quiet
+    @computing
     def loglik(self) -> float:
         """The log-likelihood with its constants, or nan for a quasi family."""
         return float(self._model.log_likelihood)
@@ -140,25 +141,25 @@ class FitCore:
         unknown = 0.0 if coefficients.estimable is None else np.where(coefficients.estimable, 0.0, np.nan)
         return tuple(Step(coefficients.values(params) + unknown, 2 * loss) for params, loss in self._model.path)
 
-    @quiet
+    @computing
     def fitted(self) -> Floats:
         """The fitted mean of each complete row."""
         return self._model.fitted_means()
 
-    @quiet
+    @computing
     def model_matrix(self, new: Any = None) -> Floats:
         """R's model matrix, with a column for each of `names`, for the complete rows of the data or of `new`."""
         _, rows = self._new(new)
         limits.CELLS.check(rows.n_rows * len(self.names))
         return np.hstack([design.layout.reported(rows) for _, design in self._model.designs])
 
-    @quiet
+    @computing
     def score(self, beta: ArrayLike) -> Floats:
         """The gradient of the log-likelihood at the coefficients `beta`, with any other parameter at its estimate."""
         point, from_reported = self._at(beta)
         return point.score[: len(from_reported)] @ from_reported / self._model.surface_dispersion
 
-    @quiet
+    @computing
     def information(self, beta: ArrayLike) -> Floats:
         """The Fisher information at `beta`. A scoring step is beta + solve(information(beta), score(beta))."""
         point, from_reported = self._at(beta)

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, cast
 
-from linkwise.arrays import quiet
 from linkwise.data.tables import Table
 from linkwise.design.rows import Rows
 from linkwise.errors import OptionError, choose
@@ -12,13 +11,14 @@ from linkwise.inference.contrasts import KINDS, beside, contrast_table
 from linkwise.inference.intervals import Request, interval_table
 from linkwise.inference.predictions import prediction_table
 from linkwise.inference.reference import p_values
+from linkwise.models.computing import computing
 from linkwise.models.core import FitCore, as_list
 from linkwise.models.lazily import by_partition
 
 
 class Effects(FitCore):
     @by_partition
-    @quiet
+    @computing
     def predict(
         self,
         new: Any = None,
@@ -44,7 +44,7 @@ class Effects(FitCore):
             self._predict(rows, scale, level, method, simultaneous, replicates, seed, **options), frame, rows
         )
 
-    @quiet
+    @computing
     def _predict(
         self,
         rows: Rows,
@@ -61,7 +61,7 @@ class Effects(FitCore):
             model, rows, _scale(scale), Request.of(model, level, method, replicates, seed), simultaneous, options
         )
 
-    @quiet
+    @computing
     def means(
         self,
         by: str | Sequence[str] | None = None,
@@ -85,7 +85,7 @@ class Effects(FitCore):
         table = interval_table(averages.model, averages.means(_scale(scale)), request)
         return self._table(beside(averages.cells | averages.held(), table))
 
-    @quiet
+    @computing
     def contrasts(
         self,
         by: str | Sequence[str],
@@ -117,7 +117,7 @@ class Effects(FitCore):
             contrast_table(averages, compared, averages.means(_scale(scale)), kind, reference, adjust, request)
         )
 
-    @quiet
+    @computing
     def slopes(
         self,
         variable: str,

@@ -13,6 +13,7 @@ from linkwise.families import Family, Link
 from linkwise.fitted.additive.optimum import METHODS, Settings
 from linkwise.fitted.additive.structure import Structure
 from linkwise.inference.smooth_summary import DescribedAdditiveModel
+from linkwise.linalg.threads import blas_for, single_threaded_blas
 from linkwise.models.fitters import read_arguments
 from linkwise.models.gam_fit import GamFit
 
@@ -64,10 +65,12 @@ def gam(
         "gam", formula, data, family, link, weights=weights, frequency=frequency, offset=offset, exposure=exposure
     )
     places = {name: _numbers("knots", values) for name, values in (knots or {}).items()}
-    structure = Structure.learn(
-        parsed, source, chosen, roles, places, select, None if sp is None else _numbers("sp", sp)
-    )
-    return GamFit(DescribedAdditiveModel(structure, settings))
+    with single_threaded_blas():
+        structure = Structure.learn(
+            parsed, source, chosen, roles, places, select, None if sp is None else _numbers("sp", sp)
+        )
+    with blas_for(structure.design.rank):
+        return GamFit(DescribedAdditiveModel(structure, settings))
 
 
 def _numbers(argument: str, values: Any) -> Floats:

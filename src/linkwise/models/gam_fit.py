@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from linkwise.arrays import Floats, quiet
+from linkwise.arrays import Floats
 from linkwise.data.frame import Frame, as_frame
 from linkwise.data.tables import Table
 from linkwise.design.rows import Rows
@@ -24,6 +24,7 @@ from linkwise.inference.simultaneous import LargestT
 from linkwise.inference.smooth_checks import basis_table, concurvity_table
 from linkwise.inference.smooth_summary import DescribedAdditiveModel
 from linkwise.inference.terms import terms_table
+from linkwise.models.computing import computing
 from linkwise.models.core import checked_coefficients
 from linkwise.models.showing_smooths import ShowingSmooths
 
@@ -49,23 +50,23 @@ class GamFit(ShowingSmooths):
         return dict(zip(names, self._model.smoothing_parameters.tolist(), strict=True))
 
     @property
-    @quiet
+    @computing
     def criterion(self) -> float:
         """The REML, ML, GCV or UBRE score that the smoothing parameters minimise."""
         return self._model.criterion
 
     @property
-    @quiet
+    @computing
     def adjusted_r_squared(self) -> float:
         return self._model.adjusted_r_squared
 
     @property
-    @quiet
+    @computing
     def deviance_explained(self) -> float:
         """As a share of the null deviance."""
         return self._model.deviance_explained
 
-    @quiet
+    @computing
     def smooths(self) -> Any:
         """Each smooth's effective and reference degrees of freedom, and an approximate test that it is zero.
 
@@ -73,7 +74,7 @@ class GamFit(ShowingSmooths):
         """
         return self._table({name: column.copy() for name, column in self._model.smooth_table.items()})
 
-    @quiet
+    @computing
     def anova(self, type: int = 2, method: str | None = None) -> Any:
         """A test of each parametric term, as for a GLM but by default Wald's, and then those of `smooths()`."""
         table, smooths = terms_table(self._model, type, method), self._model.smooth_table
@@ -85,7 +86,7 @@ class GamFit(ShowingSmooths):
         }
         return self._table({"term": [*table["term"], *smooths["term"]]} | numbers)
 
-    @quiet
+    @computing
     def omnibus(self, method: str | None = None) -> Any:
         """An approximate test of the whole model against the intercept alone, by the fall in deviance."""
         if method not in (None, "lr"):
@@ -95,7 +96,7 @@ class GamFit(ShowingSmooths):
         table = {"term": ["all terms"], "statistic": statistic, "df": np.array([count])}
         return self._table(table | denominator(np.array([df])) | {"p_value": p_value})
 
-    @quiet
+    @computing
     def smooth_effect(
         self,
         term: str,
@@ -134,7 +135,7 @@ class GamFit(ShowingSmooths):
             return self._table(_before(labels, table))
         return self._beside(table, frame, rows)
 
-    @quiet
+    @computing
     def smooth_difference(
         self,
         first: str,
@@ -158,7 +159,7 @@ class GamFit(ShowingSmooths):
             raise OptionError(f"{first} and {second} must be two smooths of the same covariates, as by= makes.")
         return self._curve(pair, [1.0, -1.0], new, points, derivative, (level, simultaneous, unconditional))
 
-    @quiet
+    @computing
     def concurvity(self, pairwise: bool = False) -> Any:
         """From 0 to 1, how much of each smooth the other terms could reproduce, or with `pairwise` each other smooth.
 
@@ -166,7 +167,7 @@ class GamFit(ShowingSmooths):
         """
         return self._table(concurvity_table(self._model, pairwise))
 
-    @quiet
+    @computing
     def basis_check(self, seed: int | None = 0, permutations: int = 400) -> Any:
         """For each smooth, whether residuals that are near in its covariates are alike.
 
@@ -175,7 +176,7 @@ class GamFit(ShowingSmooths):
         """
         return self._table(basis_table(self._model, generator(seed), checked_count("permutations", permutations)))
 
-    @quiet
+    @computing
     def model_matrix(self, new: Any = None) -> Floats:
         """mgcv's `lpmatrix`, with a column for each of `names`, for the complete rows of the data or of `new`."""
         return self._model.structure.reported_columns(super().model_matrix(new))

@@ -6,10 +6,12 @@ import numpy as np
 
 from linkwise.arrays import Floats, quiet
 from linkwise.design.design import Design, survey
+from linkwise.design.layout import Layout
 from linkwise.errors import MethodError, OptionError, choose
 from linkwise.families import Family, Link
 from linkwise.fitted.sandwich import KINDS
 from linkwise.fitted.shape import glm_model
+from linkwise.linalg.threads import blas_for
 from linkwise.models.core import checked_coefficients
 from linkwise.models.fit import Fit
 from linkwise.models.fitters import read_arguments
@@ -69,15 +71,19 @@ def glm(
             raise OptionError(
                 'hurdle=True needs a formula for the zeros, such as zero="~ 1", or "~ ." for the same terms.'
             )
-        design = Design(parsed, survey(parsed, source, roles), chosen)
-        return Fit(glm_model(design, start=_working(start, design), firth=firth, vcov=vcov))
+        sample = survey(parsed, source, roles)
+        layout = Layout(parsed, sample)
+        with blas_for(len(layout.names), sample.n_rows):
+            design = Design(parsed, sample, chosen, layout)
+            return Fit(glm_model(design, start=_working(start, design), firth=firth, vcov=vcov))
     from linkwise.fitted.zero import ZeroModel
     from linkwise.fitted.zero_design import zero_designs
 
     if firth:
         raise MethodError("firth=True is for the binomial and poisson families without zero=. Leave one of them out.")
     designs = zero_designs(parsed, zero, source, roles, chosen)
-    return Fit(ZeroModel(*designs, hurdle=bool(hurdle), start=_working(start, *designs), vcov=vcov))
+    with blas_for(sum(design.rank for design in designs)):
+        return Fit(ZeroModel(*designs, hurdle=bool(hurdle), start=_working(start, *designs), vcov=vcov))
 
 
 def _working(start: Any, *designs: Design) -> Floats | None:

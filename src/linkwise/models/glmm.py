@@ -22,6 +22,7 @@ from linkwise.inference.averages import Averages
 from linkwise.inference.intervals import Request, interval_table
 from linkwise.inference.reference import checked_level, critical_value
 from linkwise.inference.wald import symmetric
+from linkwise.models.computing import computing
 from linkwise.models.core import checked_coefficients
 from linkwise.models.fitters import read_arguments
 from linkwise.models.showing_groups import ShowingGroups
@@ -45,7 +46,7 @@ class GlmmFit(ShowingGroups):
         """Whether the variances are REML estimates, and `loglik` the restricted log-likelihood."""
         return self._model.method.reml
 
-    @quiet
+    @computing
     def random_effects(self, level: float = 0.95) -> Any:
         """The conditional mode of each effect at each level of its group, with a normal interval.
 
@@ -56,7 +57,7 @@ class GlmmFit(ShowingGroups):
         low, high = symmetric(table["estimate"], table["std_error"], critical_value(checked_level(level), np.inf))
         return self._table(table | {"conf_low": low, "conf_high": high})
 
-    @quiet
+    @computing
     def variance_components(
         self, level: float = 0.95, method: str = "profile", replicates: int = 2000, seed: int | None = 0
     ) -> Any:
@@ -71,7 +72,7 @@ class GlmmFit(ShowingGroups):
             {"term": list(model.auxiliary)} | {name: np.concatenate([row[name] for row in rows]) for name in rows[0]}
         )
 
-    @quiet
+    @computing
     def icc(self, level: float = 0.95, method: str = "profile", replicates: int = 2000, seed: int | None = 0) -> Any:
         """The intraclass correlation: each grouping factor's share of the variance that the fixed effects leave.
 

@@ -5,7 +5,6 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from linkwise.arrays import quiet
 from linkwise.data.tables import Table
 from linkwise.errors import OptionError, choose, suggestion
 from linkwise.fitted.estimands import EXPONENTIAL, Estimands
@@ -19,13 +18,14 @@ from linkwise.inference.multiplicity import Adjustment
 from linkwise.inference.profile.curve import profile_table
 from linkwise.inference.reference import ALTERNATIVES, checked_level
 from linkwise.inference.terms import omnibus_table, terms_table
+from linkwise.models.computing import computing
 from linkwise.models.core import FitCore, as_list
 
 Function: TypeAlias = str | Callable[[Mapping[str, float]], Any]
 
 
 class Inferring(FitCore):
-    @quiet
+    @computing
     def coefficients(self, adjust: str | None = None) -> Any:
         """The coefficients with their Wald tests. `adjust` is "holm", "bonferroni", "bh" or "max-t"."""
         return self._table(coefficient_table(self._model, adjust))
@@ -49,7 +49,7 @@ class Inferring(FitCore):
         """
         return self._table(self._confint(terms, level, method, exponentiate, adjust, replicates, seed))
 
-    @quiet
+    @computing
     def _confint(
         self,
         terms: str | Sequence[str] | None = None,
@@ -93,7 +93,7 @@ class Inferring(FitCore):
         """
         return self._table(self._estimate(expression, level, method, replicates, seed))
 
-    @quiet
+    @computing
     def _estimate(
         self,
         expression: Any,
@@ -119,7 +119,7 @@ class Inferring(FitCore):
         """
         return self._table(self._profile(expression, level, points))
 
-    @quiet
+    @computing
     def _profile(self, expression: Function, level: float = 0.999, points: int = 61) -> Table:
         return profile_table(
             self._model, self._estimand(expression), checked_level(level), checked_count("points", points, 3)
@@ -133,7 +133,7 @@ class Inferring(FitCore):
         """
         return self._table(self._test(hypotheses, method, alternative))
 
-    @quiet
+    @computing
     def _test(
         self, hypotheses: str | Sequence[str], method: str | None = None, alternative: str = "two-sided"
     ) -> Table:
@@ -142,7 +142,7 @@ class Inferring(FitCore):
             raise OptionError("test() needs at least one hypothesis.")
         return hypothesis_table(self._model, texts, method, side)
 
-    @quiet
+    @computing
     def anova(self, type: int = 2, method: str | None = None) -> Any:
         """A test of each term, by `method` "lr", "wald" or "score".
 
@@ -151,7 +151,7 @@ class Inferring(FitCore):
         """
         return self._table(terms_table(self._model, type, method))
 
-    @quiet
+    @computing
     def omnibus(self, method: str | None = None) -> Any:
         """The test of the whole model against the intercept alone."""
         return self._table(omnibus_table(self._model, method))

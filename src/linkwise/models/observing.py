@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from linkwise.arrays import Floats, quiet
+from linkwise.arrays import Floats
 from linkwise.data.frame import Frame
 from linkwise.data.tables import Table, to_native
 from linkwise.errors import choose
@@ -20,6 +20,7 @@ from linkwise.inference.predictive.tables import prediction_intervals, probabili
 from linkwise.inference.predictive.totals import total_interval
 from linkwise.inference.reference import checked_level
 from linkwise.inference.residuals import residuals
+from linkwise.models.computing import computing
 from linkwise.models.core import FitCore, as_list
 from linkwise.models.lazily import by_partition
 
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 
 class Observing(FitCore):
     @by_partition
-    @quiet
+    @computing
     def predict_interval(self, new: Any = None, level: float = 0.95, method: str = "predictive", **options: Any) -> Any:
         """Where a new observation will fall, for each row of `new` or of the data.
 
@@ -44,7 +45,7 @@ class Observing(FitCore):
         notes = outlook.model.prediction_notes(outlook.rows, **outlook.options)
         return self._beside(prediction_intervals(outlook, level, method) | notes, frame, outlook.rows)
 
-    @quiet
+    @computing
     def predict_distribution(self, new: Any, values: Any = None, level: float = 0.95, **options: Any) -> Any:
         """The probability of each of `values`, or of every likely count, for each `row` of `new`, numbered from 0.
 
@@ -55,7 +56,7 @@ class Observing(FitCore):
         frame, outlook = self._outlook(new, **options)
         return self._like(frame, probabilities(outlook, values, level))
 
-    @quiet
+    @computing
     def predict_total(
         self, new: Any, level: float = 0.95, *, frequency: Any = None, seed: int | None = 0, **options: Any
     ) -> Any:
@@ -68,7 +69,7 @@ class Observing(FitCore):
         counts = new_frequencies(outlook.model.design, outlook.rows, frequency)
         return self._like(frame, total_interval(outlook, counts, level, generator(seed)))
 
-    @quiet
+    @computing
     def simulate(
         self, n: int = 1, seed: int | None = None, *, new: Any = None, uncertainty: bool = False, **options: Any
     ) -> Any:
@@ -85,7 +86,7 @@ class Observing(FitCore):
         draws = simulate_rows(outlook, rng, count, uncertainty, as_data=new is None)
         return self._table(_simulations(draws)) if new is None else self._like(frame, _simulations(draws), beside=frame)
 
-    @quiet
+    @computing
     def residuals(self, kind: str = "deviance", *, seed: int | None = 0) -> Floats:
         """One for each complete row: "deviance", "pearson", "response", "working" or "quantile".
 
@@ -93,17 +94,17 @@ class Observing(FitCore):
         """
         return residuals(self._model, kind, seed)
 
-    @quiet
+    @computing
     def leverage(self) -> Floats:
         """The diagonal of the hat matrix, from 0 to 1, for each complete row."""
         return influence.leverage(self._model)
 
-    @quiet
+    @computing
     def cooks_distance(self) -> Floats:
         """How far the fit would move without each complete row. Above 1 is a lot."""
         return influence.cooks_distance(self._model)
 
-    @quiet
+    @computing
     def check(self, seed: int | None = 0, *, simulations: int | None = None) -> "Checks":
         """Tests the dispersion, zeros, distribution, spread, curvature, outliers and influence, and says what to try.
 
@@ -116,7 +117,7 @@ class Observing(FitCore):
         findings = [*run_checks(model, rng, simulations), *model.own_checks(rng), *self._further_checks(rng)]
         return Checks(tuple(findings), model.design.sample.source.library)
 
-    @quiet
+    @computing
     def coverage(
         self,
         runs: int = 1000,

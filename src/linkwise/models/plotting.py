@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any, Literal, cast
 
 import numpy as np
 
-from linkwise.arrays import quiet
 from linkwise.data.frame import as_frame
 from linkwise.data.tables import Table
 from linkwise.design.rows import Rows
 from linkwise.errors import ConvergenceError, MethodError, OptionError, choose
 from linkwise.inference.intervals import METHODS, Request, stacked
 from linkwise.inference.reference import checked_level, critical_value, p_values
+from linkwise.models.computing import computing
 from linkwise.models.core import FitCore, as_list
 from linkwise.present import labels, numbers
 from linkwise.present.results import INTERVALS, intervals_caption, ratio_name
@@ -34,7 +34,7 @@ class Plotting(FitCore):
         """Plots draw the tables of the other mixins."""
         return cast("Fit", self)
 
-    @quiet
+    @computing
     def plot(
         self,
         variable: str | None = None,
@@ -71,7 +71,7 @@ class Plotting(FitCore):
         effects.draw_effect(ax := canvas.axes(ax), effect)
         return ax
 
-    @quiet
+    @computing
     def plot_coefficients(
         self,
         terms: str | Sequence[str] | None = None,
@@ -103,7 +103,7 @@ class Plotting(FitCore):
         )
         return ax
 
-    @quiet
+    @computing
     def plot_profile(self, expression: Any, ax: "Axes | None" = None, *, level: float = 0.95) -> "Axes":
         """The profile likelihood of a coefficient, or of a function of them, against the parabola that Wald assumes."""
         from linkwise.present.plots import canvas, profiles
@@ -126,7 +126,7 @@ class Plotting(FitCore):
         profiles.draw_profile(ax := canvas.axes(ax), found["term"][0], traces, cutoff, numbers.percent(level))
         return ax
 
-    @quiet
+    @computing
     def plot_methods(
         self,
         target: Any,
@@ -172,7 +172,7 @@ class Plotting(FitCore):
         canvas.caption(ax, [f"{numbers.percent(level)} confidence intervals.", self._where(rows), invalid])
         return ax
 
-    @quiet
+    @computing
     def plot_distribution(self, new: Any, ax: "Axes | None" = None, *, level: float = 0.95, **options: Any) -> "Axes":
         """`predict_distribution` for one row of new data: predictive, at the fitted mean, and at its two limits."""
         from linkwise.inference.predictive.tables import probabilities
@@ -188,7 +188,7 @@ class Plotting(FitCore):
         canvas.caption(ax, [self._where(outlook.rows)])
         return ax
 
-    @quiet
+    @computing
     def plot_qq(self, ax: "Axes | None" = None, *, level: float = 0.95, seed: int | None = 0) -> "Axes":
         """Quantile residuals, randomised for counts, against the normal distribution that a right model gives."""
         from linkwise.inference.displays import normal_order
@@ -198,7 +198,7 @@ class Plotting(FitCore):
         residuals.draw_qq(ax := canvas.axes(ax), table, numbers.percent(level))
         return ax
 
-    @quiet
+    @computing
     def plot_residuals(self, kind: str | None = None, ax: "Axes | None" = None, *, seed: int | None = 0) -> "Axes":
         """Residuals against the fitted means, with their trend.
 
@@ -226,7 +226,7 @@ class Plotting(FitCore):
         )
         return ax
 
-    @quiet
+    @computing
     def plot_rootogram(self, ax: "Axes | None" = None) -> "Axes":
         """How often each count occurs, hung from how often the model expects it."""
         from linkwise.inference.residuals import frequencies

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from linkwise.arrays import quiet
+from linkwise.models.computing import computing
 from linkwise.models.plotting import Plotting
 
 if TYPE_CHECKING:
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class Showing(Plotting):
-    @quiet
+    @computing
     def summary(self) -> "Summary":
         """The coefficients with their tests, the measures of fit, and anything that a reader must know, in plain words.
 
@@ -29,7 +29,7 @@ class Showing(Plotting):
         quartiles = residual_quartiles(model) if model.design.sample.in_memory else []
         return Summary(model, summary_table(model), self.aic, self.auxiliary, fit_notes(model), quartiles)
 
-    @quiet
+    @computing
     def report(
         self,
         path: str | os.PathLike[str],
@@ -51,7 +51,7 @@ class Showing(Plotting):
         write(target, Reporter(self._whole, level, method, seed).page(title).encode())
         return target
 
-    @quiet
+    @computing
     def __repr__(self) -> str:
         from linkwise.present.summary import glance
 

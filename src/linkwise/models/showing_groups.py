@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from linkwise.arrays import quiet
 from linkwise.data.frame import as_frame
 from linkwise.design.random import RandomTerm
 from linkwise.errors import OptionError, listing
 from linkwise.inference.intervals import Request
+from linkwise.models.computing import computing
 from linkwise.models.fit import Fit
 from linkwise.present import labels, numbers
 
@@ -23,7 +23,7 @@ _CURVE_POINTS = 61
 
 
 class ShowingGroups(Fit):
-    @quiet
+    @computing
     def plot_groups(
         self,
         variable: str | None = None,
@@ -48,7 +48,7 @@ class ShowingGroups(Fit):
         effects.draw_effect(ax := canvas.axes(ax), scene.with_groups(curves, groups.name, groups.size))
         return ax
 
-    @quiet
+    @computing
     def plot_random_effects(
         self, factor: str | None = None, term: str | None = None, ax: "Axes | None" = None, *, level: float = 0.95
     ) -> "Axes":

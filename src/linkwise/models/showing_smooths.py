@@ -4,10 +4,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
-from linkwise.arrays import quiet
 from linkwise.data.frame import as_frame
 from linkwise.design.smooths_terms import SmoothTerm
 from linkwise.errors import OptionError, listing
+from linkwise.models.computing import computing
 from linkwise.models.fit import Fit
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class ShowingSmooths(Fit):
-    @quiet
+    @computing
     def plot_smooth(
         self,
         term: str | None = None,

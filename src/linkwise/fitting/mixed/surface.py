@@ -22,7 +22,7 @@ from linkwise.fitting.mixed.modes import Mode, NoMode, find_mode
 from linkwise.fitting.mixed.problem import Problem
 from linkwise.fitting.mixed.quadrature import Quadrature, laplace
 from linkwise.fitting.surface import Point, Surface, Walls, crossed_bounds
-from linkwise.linalg.threads import blas_for, parallel_map
+from linkwise.linalg.threads import parallel_map
 
 _THREADED_ROWS = 20_000
 
@@ -111,7 +111,7 @@ class MixedSurface(Surface):
 
     @quiet
     def evaluate(self, params: Floats, curvature: Curvature | None) -> Point:
-        with suppress(ArithmeticError, np.linalg.LinAlgError), blas_for(self.problem.width):
+        with suppress(ArithmeticError, np.linalg.LinAlgError):
             if not (self.has_walls and self.crossed_walls(params)) and math.isfinite(
                 (found := self.at(params)).point.loss
             ):

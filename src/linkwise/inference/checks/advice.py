@@ -68,7 +68,9 @@ def curvature(model: FittedModel, found: Measure, is_high: bool, place: str) -> 
     fine = "The residuals show no curve against the fitted values or a numeric predictor."
     if not place:
         return Words(fine, "The residuals curve against the fitted values.", "Try another link, or add interactions.")
-    return Words(fine, f"The residuals curve against {place}.", f"Try ns({place}, 3), or s({place}) in lw.gam.")
+    smoothed = [call.label for call in model.design.formula.smooths if place in (name.label for name in call.names)]
+    remedy = f"Raise k in {smoothed[0]}." if smoothed else f"Try ns({place}, 3), or s({place}) in lw.gam."
+    return Words(fine, f"The residuals curve against {place}.", remedy)
 
 
 def outliers(model: FittedModel, found: Measure, is_high: bool, place: str) -> Words:

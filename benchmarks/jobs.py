@@ -24,6 +24,8 @@ class Job:
     """Those that take over ten seconds."""
     tolerance: float = 0.05
     """How far a peer's answers may be from ours, in standard errors."""
+    unlike: tuple[str, ...] = ()
+    """The peers that fit a slightly different model, so that their answers are shown but need not agree."""
 
     def table(self, scale: float) -> pd.DataFrame:
         return self.generate(max(round(self.rows * scale), min(self.rows, 1000)))
@@ -40,7 +42,9 @@ def _logistic(title: str, task: str, rows: int, count: int, *rest: object, **opt
 def _gam(title: str, rows: int, basis: str, *rest: object) -> Job:
     formula = additive(4, term=f's(x{{}}, bs = "{basis}")')
     # The peers round covariates, place knots or stop their search in ways of their own.
-    return Job(title, "gam", rows, data.wiggly, formula, "poisson", *rest, tolerance=0.5)
+    # bam also builds a thin plate basis on other knots than gam does, which changes the space of curves.
+    unlike = ("bam",) if basis == "tp" else ()
+    return Job(title, "gam", rows, data.wiggly, formula, "poisson", *rest, tolerance=0.5, unlike=unlike)
 
 
 def _glmm(title: str, task: str, rows: int, rows_per_group: tuple[int, ...], *rest: object) -> Job:
@@ -95,7 +99,7 @@ JOBS = {
     "gam-cr": _gam("GAM, 4 `cr` smooths, 1,000 rows", 1000, "cr", 2, ("mgcv-rust", "mgcv")),
     "gam-tp": _gam("GAM, 4 `tp` smooths, 1,000 rows", 1000, "tp", 5, ("mgcv",)),
     "gam-large": _gam("GAM, 4 `cr` smooths, 500,000 rows", 500_000, "cr", 3, ("bam",), ("mgcv-rust",)),
-    "gam-large-tp": _gam("GAM, 4 `tp` smooths, 500,000 rows", 500_000, "tp", 3, ("bam",)),
+    "gam-large-tp": _gam("GAM, 4 `tp` smooths, 500,000 rows", 500_000, "tp", 3, ("bam",), ("mgcv",)),
     "glmm": _glmm(
         "GLMM, 100,000 rows, 5,000 groups, Laplace", "laplace", 100_000, (20,), 3, ("glmm",), ("glmmTMB", "lme4")
     ),

@@ -64,6 +64,7 @@ def job_row(job: Job, ours: Result, peers: dict[str, Result]) -> tuple[str, bool
         return row(cells), "note" not in ours
     ratio = peers[timed[0]]["seconds"] / ours["seconds"]
     gaps = {name: gap(ours, peers[name]) for name in timed}
+    unlike = "".join(f"; {name}, on other knots, {gaps.pop(name):.1g} SE" for name in job.unlike if name in gaps)
     apart = [f"{name} DISAGREES by {size:.2g} SE" for name, size in gaps.items() if not size <= job.tolerance]
     cells = [
         job.title,
@@ -74,4 +75,5 @@ def job_row(job: Job, ours: Result, peers: dict[str, Result]) -> tuple[str, bool
         "yes" if ratio >= job.target else "no",
     ]
     cells += [memory and f"{memory}; peer {megabytes(peers[timed[0]])}", ", ".join(shown[1:])]
-    return row([*cells, ", ".join(apart) or f"{max(gaps.values()):.1g} SE"]), not apart
+    largest = ", ".join(apart) or (f"{max(gaps.values()):.1g} SE" if gaps else "")
+    return row([*cells, (largest + unlike).removeprefix("; ")]), not apart

@@ -71,7 +71,12 @@ def test_uncertainty_of_the_smoothing_parameters(place):
         assert fit.aic / 2 + fit.loglik == pytest.approx(case["df"], abs=1e-3)
 
 
-@each(lambda case: case["options"]["family"] not in ("gamma", "inverse_gaussian", "quasipoisson"))
+def has_comparable_likelihood(case):
+    family, is_weighted = case["options"]["family"], case["options"].get("weights")
+    return family not in ("inverse_gaussian", "quasipoisson") and not (family == "gamma" and is_weighted)
+
+
+@each(has_comparable_likelihood)
 def test_log_likelihood(place):
     fit, _, case = fitted(place)
     assert fit.loglik == pytest.approx(case["loglik"], abs=1e-3)

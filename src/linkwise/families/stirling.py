@@ -49,7 +49,7 @@ def log_remainder(z: Floats, order: int, log: Floats | None = None) -> list[Floa
     for k in range(1, order + 1):
         found.append(np.asarray(((1 / (1 + z) if k == 1 else -1 / (1 + z) ** 2) - (k + 1) * found[-1]) * inverse))
     if near.any():
-        small = np.asarray(z[near], dtype=float)
+        small = np.asarray(z[near], dtype=np.float64)
         for values, series in zip(found, _LOG_SERIES, strict=False):
             values[near] = horner(series, small)
     return found

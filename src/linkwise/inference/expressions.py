@@ -138,7 +138,7 @@ class _Outer(Link):
     def inverse(self, eta: Floats) -> Floats:
         # exp(x) / (1 + exp(x)) is inf / inf at its limit.
         values = self._at(eta).value
-        return np.where(np.isnan(values), self._at(np.clip(eta, -300, 300)).value, values)
+        return np.asarray(np.where(np.isnan(values), self._at(np.clip(eta, -300, 300)).value, values))
 
     def derivative(self, eta: Floats) -> Floats:
         return np.asarray(self._at(eta).gradient)

@@ -20,14 +20,14 @@ def checked_level(level: object) -> float:
 
 def critical_value(level: float, df: Numbers) -> Floats:
     tail = (1 - level) / 2
-    return np.where(np.isinf(df), -special.ndtri(tail), -special.stdtrit(df, tail))
+    return np.asarray(np.where(np.isinf(df), -special.ndtri(tail), -special.stdtrit(df, tail)))
 
 
 def p_values(statistics: Numbers, df: Numbers, alternative: str = "two-sided") -> Floats:
     """For signed statistics."""
     lower = {"less": statistics, "greater": np.negative(statistics), "two-sided": -np.abs(statistics)}[alternative]
     tail = np.where(np.isinf(df), special.ndtr(lower), special.stdtr(df, lower))
-    return 2 * tail if alternative == "two-sided" else tail
+    return np.asarray(2 * tail if alternative == "two-sided" else tail)
 
 
 def joint_test(chi_square: float, count: float, df: float) -> tuple[float, float]:

@@ -35,7 +35,7 @@ class LargestT:
     def p_values(self, statistics: Floats) -> Floats:
         single = p_values(statistics, self.df)
         joint = np.array([self._tail(abs(statistic)) for statistic in statistics.tolist()])
-        return np.clip(joint, single, np.minimum(self.count * single, 1.0))
+        return np.asarray(np.clip(joint, single, np.minimum(self.count * single, 1.0)))
 
     def critical_value(self, level: float) -> float:
         from scipy.optimize import brentq

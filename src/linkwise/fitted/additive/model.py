@@ -145,7 +145,11 @@ class AdditiveFit(FittedModel):
     def log_likelihood(self) -> float:
         design = self.design
         dispersion = self.family.likelihood_dispersion(self.deviance, design.n_observations, design.mass)
-        return sums.log_likelihood(design, self.family, self._eta, self.dispersion if self.family.shape else dispersion)
+        if self.family.shape:
+            dispersion = self.dispersion
+        elif self.family.name == "gamma" and design.mass == design.n_observations:
+            dispersion = self._criterion_dispersion
+        return sums.log_likelihood(design, self.family, self._eta, dispersion)
 
     @property
     def n_parameters(self) -> float:

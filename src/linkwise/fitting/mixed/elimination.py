@@ -185,7 +185,8 @@ class _Panel:
     def gram(self) -> Floats:
         if not isinstance(self.matrix, np.ndarray):
             return np.asarray((self.matrix.T @ self.matrix).toarray())
-        return reduce(np.add, parallel_map(lambda rows: self.matrix[rows].T @ self.matrix[rows], self._halves()))
+        parts = parallel_map(lambda rows: self.matrix[rows].T @ self.matrix[rows], self._halves())
+        return np.asarray(reduce(np.add, parts))
 
     def _halves(self) -> list[slice]:
         """The rows for each of two threads, if there is work enough."""

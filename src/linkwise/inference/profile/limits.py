@@ -75,7 +75,7 @@ class _Finder:
             )
             limits = self.values[which[quick]] + ((points - likelihood.params) * gradients).sum(axis=1)
             # Flat directions, at infinity or along a wall, are outside the covariance that steers the sweeps.
-            for at in np.flatnonzero(settled):
+            for at in np.flatnonzero(settled).tolist():
                 is_minimum = likelihood.is_regular or self._is_stationary(points[at], gradients[at])
                 if is_minimum and likelihood.surface.restart(points[at]) is None:
                     found[int(quick[at])] = Limit(float(limits[at]), points[at])

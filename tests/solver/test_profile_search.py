@@ -83,3 +83,10 @@ def test_one_far_row_does_not_stop_the_solver_early():
     near = {"s": [0, 0, 1, 0, 1, 1], "x": [1, 2, 3, 4, 5, 6]}
     far = {"s": [*near["s"], 1], "x": [*near["x"], 1e9]}
     close(lw.glm("s ~ x", far, "binomial").coef, lw.glm("s ~ x", near, "binomial").coef, 1e-5)
+
+
+def test_limits_of_separated_rows_do_not_depend_on_their_company():
+    data = {**DATA, "event": np.where(np.array(DATA["a"]) == "r", 1, DATA["event"])}
+    fit, values = lw.glm("event ~ x + a", data, "binomial"), np.linspace(1, 3, 12)
+    alone = [fit.predict({"x": value, "a": "r"}, scale="link")["conf_low"][0] for value in values]
+    close(fit.predict({"x": values, "a": "r"}, scale="link")["conf_low"], alone)

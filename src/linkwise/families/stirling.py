@@ -6,7 +6,10 @@ Each function returns a list: the value, then its derivatives up to `order`.
 
 import math
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 from numpy.polynomial import polynomial
 from scipy import special
 
@@ -20,7 +23,7 @@ _STIRLING_SERIES = [np.asarray(polynomial.polyder(_STIRLING, order), dtype=float
 _LOG_SERIES = [polynomial.polyder((-1.0) ** np.arange(12) / np.arange(2, 14), order) for order in range(3)]
 
 
-def horner(coefficients: Floats, x: Floats) -> Floats:
+def horner(coefficients: NDArray[np.floating[Any]], x: Floats) -> Floats:
     total = np.full(x.shape, coefficients[-1])
     for coefficient in coefficients[-2::-1]:
         total *= x

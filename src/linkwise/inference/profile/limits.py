@@ -1,12 +1,13 @@
 """Profile and r* limits for any estimands: the quick way first, and the safeguarded way for what is left."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from linkwise.arrays import Bools, Floats, Ints
 from linkwise.errors import ConvergenceError
-from linkwise.fitted.base import FittedModel
+from linkwise.fitted.base import FittedModel, Likelihood
 from linkwise.fitted.estimands import Estimands
 from linkwise.inference.profile.correction import Correction
 from linkwise.inference.profile.held import Holder
@@ -14,6 +15,7 @@ from linkwise.inference.profile.search import Limit, Search
 from linkwise.inference.profile.sweeps import sweep
 from linkwise.inference.reference import critical_value
 from linkwise.inference.wald import estimates, symmetric
+from linkwise.linalg.cholesky import damped_cholesky
 from linkwise.progress import track
 
 _BATCH = 128
@@ -65,29 +67,58 @@ class _Finder:
 
     def find(self, which: Ints, roots: Floats, starts: Floats | None = None, exact: bool = False) -> list[Limit]:
         """For each entry, where estimand `which` has risen (or, if negative, fallen) to a root deviance of `roots`."""
-        likelihood = self.holder.likelihood
+        likelihood, is_linear = self.holder.likelihood, self.estimands.is_linear
         found: dict[int, Limit] = {}
-        quick = np.flatnonzero(~self.irregular[which])
-        if self.estimands.is_linear and quick.size:
-            gradients = self.estimands.at(likelihood.params)[1][which[quick]]
-            points, settled = sweep(
-                likelihood, gradients, roots[quick], None if starts is None else starts[quick], exact
-            )
-            limits = self.values[which[quick]] + ((points - likelihood.params) * gradients).sum(axis=1)
-            # Flat directions, at infinity or along a wall, are outside the covariance that steers the sweeps.
-            for at in np.flatnonzero(settled).tolist():
-                is_minimum = likelihood.is_regular or self._is_stationary(points[at], gradients[at])
-                if is_minimum and likelihood.surface.restart(points[at]) is None:
-                    found[int(quick[at])] = Limit(float(limits[at]), points[at])
-        left = [at for at in range(len(which)) if at not in found]
+        if is_linear and (quick := np.flatnonzero(~self.irregular[which])).size:
+            found = self._swept(likelihood, quick, which, roots, None if starts is None else starts[quick], exact)
+        left, misses = [at for at in range(len(which)) if at not in found], 0
         for at in track(left, "Profiling", len(left)):
-            found[at] = self._search(int(which[at]), float(roots[at]), exact)
+            if at in found:
+                continue
+            found[at] = limit = self._search(int(which[at]), float(roots[at]), exact)
+            # Rows that are separated together have their limits close together, so one that is found steers the rest.
+            alike = [
+                o
+                for o in left
+                if o not in found and self.values[which[o]] == -roots[o] * math.inf == self.values[which[at]]
+            ]
+            if is_linear and limit.params is not None and len(alike) > 3 and misses < 3:
+                more = self._from_neighbour(limit.params, np.array([at, *alike]), which, roots)
+                found, misses = more | found, 0 if len(more) > 1 else misses + 1
         return [found[at] for at in range(len(which))]
 
-    def _is_stationary(self, params: Floats, gradient: Floats) -> bool:
-        score = self.holder.likelihood.surface.evaluate(params, None).score
-        across = score - gradient * (score @ gradient) / (gradient @ gradient)
-        return bool(np.linalg.norm(across) < 1e-4 * np.linalg.norm(score))
+    def _swept(
+        self, steering: Likelihood, entries: Ints, which: Ints, roots: Floats, starts: Floats | None, exact: bool
+    ) -> dict[int, Limit]:
+        some, surface = self.estimands.take(which[entries]), steering.surface
+        values, gradients = some.at(steering.params)
+        points, settled = sweep(steering, gradients, roots[entries], starts, exact or not steering.is_regular)
+        if not steering.is_regular and settled.any():
+            settled[settled] = self._are_limits(points[settled], gradients[settled], roots[entries[settled]])
+        limits = values + ((points - steering.params) * gradients).sum(axis=1)
+        kept = (at for at in np.flatnonzero(settled) if surface.restart(points[at]) is None)
+        return {int(entries[at]): Limit(float(limits[at]), points[at]) for at in kept}
+
+    def _from_neighbour(self, params: Floats, entries: Ints, which: Ints, roots: Floats) -> dict[int, Limit]:
+        """`params` is where the first of `entries` has its limit."""
+        likelihood = self.holder.likelihood
+        information = likelihood.surface.evaluate(params, "expected").information
+        assert information is not None
+        covariance = likelihood.dispersion * damped_cholesky(information).inverse()
+        variances = self.estimands.take(which[entries]).variances(params, covariance)
+        near = entries[variances < 10 * variances[0]]
+        steering = replace(likelihood, params=params, covariance=covariance)
+        return self._swept(steering, near, which, roots, np.tile(params, (len(near), 1)), exact=True)
+
+    def _are_limits(self, points: Floats, gradients: Floats, roots: Floats) -> Bools:
+        """Flat directions, at infinity or along a wall, are outside the covariance that steers the sweeps."""
+        likelihood = self.holder.likelihood
+        losses, scores = likelihood.surface.evaluate_many(points)
+        across = scores - gradients * ((scores * gradients).sum(axis=1) / (gradients**2).sum(axis=1))[:, None]
+        is_stationary = np.linalg.norm(across, axis=1) < 1e-7 * np.linalg.norm(scores, axis=1)
+        return np.asarray(
+            is_stationary & (np.abs(2 * (losses - likelihood.loss) / likelihood.dispersion - roots**2) < 1e-7)
+        )
 
     def _search(self, at: int, root: float, exact: bool) -> Limit:
         side, value, one = 1 if root > 0 else -1, self.values[at], self.estimands.take(np.array([at]))

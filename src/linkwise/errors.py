@@ -1,6 +1,42 @@
 """The errors that a user can cause. Each message names the cause and the remedy."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping, Sized
+from functools import wraps
+from types import FunctionType
+from typing import Any, TypeVar, cast
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Class = TypeVar("Class", bound=type)
+
+# The arguments that people bring from R and statsmodels.
+_OUR_NAMES = {
+    "newdata": ("new",),
+    "exog": ("new",),
+    "data": ("new",),
+    "type": ("scale", "kind"),
+    "typ": ("type",),
+    "test": ("method",),
+    "parm": ("terms",),
+    "specs": ("by",),
+    "nsim": ("n", "replicates"),
+    "random_state": ("seed",),
+    "conf_level": ("level",),
+    "cov_type": ("vcov",),
+    "var_weights": ("weights",),
+    "freq_weights": ("frequency",),
+    "start_params": ("start",),
+    "ziformula": ("zero",),
+    "nAGQ": ("quadrature",),
+}
+_ADVICE = {
+    "alpha": "Where there is an interval, level=0.95 stands for alpha=0.05.",
+    "interval": "predict() gives confidence intervals, and predict_interval() those for new observations.",
+    "subset": "Filter the data first.",
+    **dict.fromkeys(("se", "se_fit"), "predict() always gives the column std_error."),
+    **dict.fromkeys(("na_action", "missing"), "Rows with missing values are always left out of a fit."),
+    **dict.fromkeys(("groups", "random"), "Write (1 | group) in a formula for lw.glmm, or use cluster=."),
+    "re_form": 'In a mixed model, group="typical" leaves out the random effects.',
+}
 
 
 class LinkwiseError(ValueError):
@@ -17,6 +53,10 @@ class DataError(LinkwiseError):
 
 class OptionError(LinkwiseError):
     """An argument has a value that is not offered."""
+
+
+class CallError(OptionError, TypeError):
+    """The arguments do not fit the function, which to Python is a TypeError."""
 
 
 class LimitError(LinkwiseError):
@@ -55,3 +95,47 @@ def choose(argument: str, value: object, choices: Iterable[str]) -> str:
     if isinstance(value, str) and value.casefold() in by_folded:
         return by_folded[value.casefold()]
     raise OptionError(f"{argument}={value!r} is not offered. Choose from: {listing(by_folded.values(), 30)}.")
+
+
+def explained(function: Function) -> Function:
+    """Answers a mistaken call with the argument to use. The signature is looked at only after a failure."""
+    flags = [name for name, kind in function.__annotations__.items() if kind is bool]
+
+    @wraps(function)
+    def run(*arguments: Any, **options: Any) -> Any:
+        for name in flags:
+            if isinstance(options.get(name), Sized):  # "no" and "FALSE" would count as true
+                raise OptionError(f"{name}= must be True or False, not a {type(options[name]).__name__}.")
+        try:
+            return function(*arguments, **options)
+        except (TypeError, OptionError):
+            if mistake := _mistake(function, arguments, options):
+                raise CallError(mistake) from None
+            raise
+
+    return cast(Function, run)
+
+
+def explained_methods(owner: Class) -> Class:
+    for name, member in list(vars(owner).items()):
+        if isinstance(member, FunctionType) and not name.startswith("_"):
+            setattr(owner, name, explained(member))
+    return owner
+
+
+def _mistake(function: Callable[..., Any], arguments: tuple[Any, ...], options: Mapping[str, Any]) -> str:
+    import inspect
+
+    signature = inspect.signature(function)
+    offered = [name for name in signature.parameters if name not in ("self", "options")]
+    for name in options:
+        key = name.replace(".", "_")
+        ours = [f"Use {own}=." for own in _OUR_NAMES.get(key, ()) if own in offered]
+        advice = ours[0] if ours else _ADVICE.get(key)
+        if name not in offered and (advice or "options" not in signature.parameters):
+            return f"{function.__name__}() has no argument '{name}'. {advice or suggestion(name, offered)}".rstrip()
+    try:
+        signature.bind(*arguments, **options)
+    except TypeError as error:
+        return f"{function.__name__}({', '.join(offered)}): {error}."
+    return ""

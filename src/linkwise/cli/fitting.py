@@ -11,7 +11,7 @@ from linkwise.errors import OptionError, choose
 from linkwise.formula.model import read_formula
 from linkwise.inference.reference import checked_level
 from linkwise.models.fit import Fit
-from linkwise.models.fitters import fitter_of
+from linkwise.models.fitters import fitter_of, read_family
 
 _CRITERIA = ("REML", "ML", "GCV")
 _KINDS = {"glm": "a GLM", "gam": "a GAM", "glmm": "a mixed model"}
@@ -51,8 +51,8 @@ def _family(given: dict[str, Any]) -> Any:
     family = given.get("family", "gaussian")
     for parameter, owner in (("theta", "negative_binomial"), ("power", "tweedie")):
         if parameter in given:
-            chosen = lw.families.as_family(family)
+            chosen = read_family(family)
             if chosen.name != owner:
                 raise OptionError(f"--{parameter} needs --family {owner}.")
-            family = type(chosen)(**{parameter: given.pop(parameter)})
+            family = type(chosen)(link=chosen.link, **{parameter: given.pop(parameter)})
     return family

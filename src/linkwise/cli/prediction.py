@@ -25,13 +25,13 @@ def predictions(
     results = Results(
         facts=describe(fit) | {"interval": interval, "level": level, "method": method}, notes=fit_notes(model)
     )
-    # Laying out a million rows takes time, so do it only for those who will see it.
-    shown = (
-        [grid(caption, table, limit_headings(level), verbatim=own_columns(table, model.design.sample.columns))]
-        if layout == "text"
-        else []
-    )
-    results.add("predictions", table, *shown)
+    # A million rows take time and memory, so lay them out in only the way that was asked for.
+    if layout == "text":
+        columns = table.to_dict()
+        verbatim = own_columns(columns, model.design.sample.columns)
+        results.blocks.append(grid(caption, columns, limit_headings(level), verbatim=verbatim))
+    else:
+        results.add("predictions", plain(table))
     return results
 
 
@@ -42,11 +42,11 @@ def _require_all(fit: Fit, given: Any) -> None:
             raise OptionError(f"The model needs a value of '{name}' too. Add --at {name}=VALUE.")
 
 
-def _means(fit: Fit, rows: Any, level: float, options: dict[str, Any]) -> tuple[dict[str, Any], str, str]:
+def _means(fit: Fit, rows: Any, level: float, options: dict[str, Any]) -> tuple[Any, str, str]:
     if options.pop("trials", None) is not None:
         raise OptionError("--trials is for a new observation. Add --interval prediction.")
     method = options.setdefault("method", "wald").lower()
-    table = plain(fit.predict(rows, level=level, **options))
+    table = fit.predict(rows, level=level, **options)
     subject = "Linear predictor" if options["scale"] == "link" else "Mean"
     return (
         table,
@@ -55,12 +55,12 @@ def _means(fit: Fit, rows: Any, level: float, options: dict[str, Any]) -> tuple[
     )
 
 
-def _observations(fit: Fit, rows: Any, level: float, options: dict[str, Any]) -> tuple[dict[str, Any], str, str]:
+def _observations(fit: Fit, rows: Any, level: float, options: dict[str, Any]) -> tuple[Any, str, str]:
     if options.pop("scale") == "link" or options.pop("simultaneous"):
         raise OptionError(
             "--scale link and --simultaneous are for the mean. Leave them out, or use --interval confidence."
         )
     del options["replicates"], options["seed"]
     method = options.setdefault("method", "predictive").lower()
-    table = plain(fit.predict_interval(rows, level=level, **options))
+    table = fit.predict_interval(rows, level=level, **options)
     return table, f"New observations, with {numbers.percent(level)} prediction intervals ({method})", method

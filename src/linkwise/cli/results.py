@@ -3,13 +3,16 @@
 import json
 import sys
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 from linkwise.cli.wording import in_options
 from linkwise.data.exports import json_value, to_csv, to_json
 from linkwise.data.tables import Table
 from linkwise.present.document import Block, Note
-from linkwise.present.text import as_text
+from linkwise.present.text import as_lines, as_text
+
+_LINES_A_WRITE = 10_000
 
 
 @dataclass
@@ -28,7 +31,9 @@ class Results:
     def print(self, layout: str) -> None:
         notes = [in_options(note) for note in self.notes]
         if layout == "text":
-            print(as_text([*self.blocks, *map(Note, notes)]))
+            lines = as_lines([*self.blocks, *map(Note, notes)])
+            while batch := list(islice(lines, _LINES_A_WRITE)):
+                print("\n".join(batch))
         elif layout == "json":
             parts = {name: _nested(value) for name, value in _strict(self.facts).items()}
             parts |= {name: to_json(table, "  ") for name, table in self.tables.items()} | {"notes": _nested(notes)}

@@ -95,6 +95,9 @@ def _numbers(text: pl.Series, name: str, style: NumberStyle, describe_row: Descr
     mark = style.with_comma if has_comma else style.with_point
     if mark and not (has_point and has_comma):
         return readings[mark]
+    # Whatever wrote 197 without decimals would not keep the last zero of a decimal 1,680.
+    if has_point != has_comma and all(text.str.contains(sign).any() for sign in (r"^[0-9]{3}$", r"[.,][0-9]{2}0$")):
+        return readings["." if has_comma else ","]
     raise DataError(
         f"Column '{name}' has {text[row]!r} in {describe_row(row)}, which could be {readings['.'][row]:g} or "
         f"{readings[','][row]:g}. Save the file with commas between columns, decimal points and no thousands marks."

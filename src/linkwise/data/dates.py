@@ -4,12 +4,12 @@ import numpy as np
 import polars as pl
 
 from linkwise.data.columns import Factor
-from linkwise.data.levels import DescribeRow
+from linkwise.data.levels import WEEKDAY, DescribeRow
 from linkwise.data.values import SECONDS_PER_DAY, Typed, spread
 from linkwise.errors import DataError
 
 _PARTS = (
-    r"(?i)^(?<date>.*?)"
+    rf"(?i)^(?:{WEEKDAY})?(?<date>.*?)"
     r"(?:(?:T|,? +)(?<hour>[01]?[0-9]|2[0-3]):(?<minute>[0-5][0-9])(?::(?<second>[0-5][0-9](?:\.[0-9]+)?))?"
     r" ?(?<half>[ap]m)? ?(?:Z|UTC|GMT|(?<sign>[+-])(?<zone_hour>[01][0-9]):?(?<zone_minute>[0-5][0-9])?)?)?$"
 )

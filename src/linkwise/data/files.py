@@ -1,7 +1,9 @@
 """Frames from files: delimited text, workbooks and Parquet."""
 
 import glob
+import io
 import os
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -81,12 +83,15 @@ def _damaged(file: str, error: Exception) -> DataError:
 
 
 def _read_workbook(raw: bytes, file: str) -> Sheet:
+    import zipfile
+    import zlib
+
     import fastexcel
 
     try:
-        book = fastexcel.read_excel(raw)
+        book = fastexcel.read_excel(_errors_as_text(raw))
         name, cells = _data_sheet(book)
-    except fastexcel.FastExcelError as error:
+    except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, RuntimeError, EOFError) as error:
         raise _damaged(file, error) from None
     if len(book.sheet_names) > 1:
         file = f"{file} (sheet '{name}')"
@@ -94,6 +99,23 @@ def _read_workbook(raw: bytes, file: str) -> Sheet:
     at = find_header(head, file)
     style = NumberStyle.of(cell for row in head[at + 1 :] for cell in row)
     return Sheet(cells[at + 1 :], head[at], np.arange(at + 2, cells.height + 1), "row", file, style)
+
+
+def _errors_as_text(raw: bytes) -> bytes:
+    """fastexcel reads #DIV/0! as an empty cell, and needs pyarrow to tell. So give such a cell the type of text."""
+    import zipfile
+
+    if not raw.startswith(b"PK"):
+        return raw
+    with zipfile.ZipFile(io.BytesIO(raw)) as book:
+        parts = {name: book.read(name) for name in book.namelist()}
+    faulty = {name for name, part in parts.items() if name.startswith("xl/worksheets/") and b' t="e"' in part}
+    if not faulty:
+        return raw
+    with zipfile.ZipFile(copy := io.BytesIO(), "w") as book:
+        for name, part in parts.items():
+            book.writestr(name, re.sub(rb' t="e"(?=[^<>]*>)', b' t="str"', part) if name in faulty else part)
+    return copy.getvalue()
 
 
 def _data_sheet(book: "ExcelReader") -> tuple[str, pl.DataFrame]:

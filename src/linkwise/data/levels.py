@@ -24,13 +24,15 @@ _WRITTEN_NUMBER = re.compile(
     rf"\s*(?:{NUMBER}|[-+\u2212(]?[$€£¥]?\s?[-\u2212]?\d+(?:[.,'\u2019\s]\d{{3}})*(?:[.,]\d+)?\s?[%$€£¥]?\)?)\s*"
 )
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +"
 DATE_LIKE = re.compile(
-    rf"\s*(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?(?P<mark>[-/.])\d\d?(?P=mark)(?:\d{{4}}|\d\d)"
+    rf"\s*(?:{WEEKDAY})?(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?(?P<mark>[-/.])\d\d?(?P=mark)(?:\d{{4}}|\d\d)"
     rf"|(?:\d\d?(?:st|nd|rd|th|\.)?[-/ ]?{_MONTH}[-/, ]*"
     rf"|{_MONTH} \d\d?(?:st|nd|rd|th)?,? )(?:\d{{4}}|\d\d))"
     r"(?:(?:T|,? +)\d\d?:\d\d.*)?\s*",
     re.IGNORECASE,
 )
+_SPREADSHEET_ERRORS = frozenset({"#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "#SPILL!", "#CALC!"})
 _GENOTYPE = re.compile(r"(?:([a-z])/?\1[ ;]?)+", re.IGNORECASE)
 
 _MOST_NUMERIC_LABELS = 10
@@ -44,6 +46,7 @@ def check_text_levels(name: str, factor: Factor, describe_row: DescribeRow) -> N
     problem = (
         _disguised_numbers(factor, describe_row)
         or _disguised_dates(factor, describe_row)
+        or _spreadsheet_error(factor, describe_row)
         or _blank_label(factor, describe_row)
         or _two_spellings(factor, describe_row)
     )
@@ -183,6 +186,12 @@ def _is_impossible(date: str) -> bool:
         except ValueError:
             return True
     return False
+
+
+def _spreadsheet_error(factor: Factor, describe_row: DescribeRow) -> str:
+    errors = [code for code, level in enumerate(factor.levels) if level in _SPREADSHEET_ERRORS]
+    place = _first(factor, errors, describe_row) if errors else ""
+    return place and f"has the spreadsheet error {place}. Correct that value or make it missing"
 
 
 def _blank_label(factor: Factor, describe_row: DescribeRow) -> str:

@@ -5,7 +5,7 @@ from typing import Any, Literal, cast
 
 from linkwise.data.tables import Table
 from linkwise.design.rows import Rows
-from linkwise.errors import OptionError, choose
+from linkwise.errors import OptionError, choose, explained_methods
 from linkwise.inference.averages import AVERAGES, Averages
 from linkwise.inference.contrasts import KINDS, beside, contrast_table
 from linkwise.inference.intervals import Request, interval_table
@@ -16,6 +16,7 @@ from linkwise.models.core import FitCore, as_list
 from linkwise.models.lazily import by_partition
 
 
+@explained_methods
 class Effects(FitCore):
     @by_partition
     @computing

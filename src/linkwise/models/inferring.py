@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from linkwise.data.tables import Table
-from linkwise.errors import OptionError, choose, suggestion
+from linkwise.errors import OptionError, choose, explained_methods, suggestion
 from linkwise.fitted.estimands import EXPONENTIAL, Estimands
 from linkwise.formula.parser import parse
 from linkwise.inference.bootstrap import checked_count
@@ -24,6 +24,7 @@ from linkwise.models.core import FitCore, as_list
 Function: TypeAlias = str | Callable[[Mapping[str, float]], Any]
 
 
+@explained_methods
 class Inferring(FitCore):
     @computing
     def coefficients(self, adjust: str | None = None) -> Any:
@@ -149,6 +150,8 @@ class Inferring(FitCore):
         Type 1 adds the terms in order. Type 2 tests each after all that do not contain it. Type 3 tests each after
         all others, averaged equally over the levels of the factors that it interacts with.
         """
+        if isinstance(type, FitCore):
+            raise OptionError("fit.anova() tests the terms of one fit. To compare fits, use lw.anova(small, big).")
         return self._table(terms_table(self._model, type, method))
 
     @computing

@@ -9,7 +9,7 @@ import numpy as np
 from linkwise.arrays import Floats
 from linkwise.data.frame import Frame
 from linkwise.data.tables import Table, to_native
-from linkwise.errors import choose
+from linkwise.errors import choose, explained_methods
 from linkwise.fitted.base import Finding
 from linkwise.inference import influence
 from linkwise.inference.bootstrap import checked_count, generator
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from linkwise.inference.checks import Checks
 
 
+@explained_methods
 class Observing(FitCore):
     @by_partition
     @computing

@@ -10,7 +10,7 @@ import numpy as np
 from linkwise.data.frame import as_frame
 from linkwise.data.tables import Table
 from linkwise.design.rows import Rows
-from linkwise.errors import ConvergenceError, MethodError, OptionError, choose
+from linkwise.errors import ConvergenceError, MethodError, OptionError, choose, explained_methods
 from linkwise.inference.intervals import METHODS, Request, stacked
 from linkwise.inference.reference import checked_level, critical_value, p_values
 from linkwise.models.computing import computing
@@ -28,6 +28,7 @@ _REFITTED_POINTS = 41
 _MOST_PROFILED = 200
 
 
+@explained_methods
 class Plotting(FitCore):
     @property
     def _whole(self) -> "Fit":

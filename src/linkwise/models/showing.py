@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from linkwise.errors import explained_methods
 from linkwise.models.computing import computing
 from linkwise.models.plotting import Plotting
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from linkwise.present.summary import Summary
 
 
+@explained_methods
 class Showing(Plotting):
     @computing
     def summary(self) -> "Summary":

@@ -8,7 +8,7 @@ import numpy as np
 
 from linkwise.data.frame import as_frame
 from linkwise.design.random import RandomTerm
-from linkwise.errors import OptionError, listing
+from linkwise.errors import OptionError, explained_methods, listing
 from linkwise.inference.intervals import Request
 from linkwise.models.computing import computing
 from linkwise.models.fit import Fit
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 _CURVE_POINTS = 61
 
 
+@explained_methods
 class ShowingGroups(Fit):
     @computing
     def plot_groups(

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from linkwise.data.frame import as_frame
 from linkwise.design.smooths_terms import SmoothTerm
-from linkwise.errors import OptionError, listing
+from linkwise.errors import OptionError, explained_methods, listing
 from linkwise.models.computing import computing
 from linkwise.models.fit import Fit
 
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from linkwise.models.gam_fit import GamFit
 
 
+@explained_methods
 class ShowingSmooths(Fit):
     @computing
     def plot_smooth(

@@ -86,15 +86,13 @@ def grid(
 
     Estimates and limits get the decimals that their standard errors call for, even if those are `hidden`.
     """
-    lists = {
-        name: list(values.tolist() if isinstance(values, np.ndarray) else values) for name, values in table.items()
-    }
-    errors = _floats(lists.get("std_error", [])) if "std_error" not in verbatim else []
+    errors = _floats(table.get("std_error", [])) if "std_error" not in verbatim else []
     named = {**_HEADINGS, **(headings or {})}
     columns = []
-    for name, values in lists.items():
+    for name, column in table.items():
         if name in hidden:
             continue
+        values = column.tolist() if isinstance(column, np.ndarray) else list(column)
         heading = name if name in verbatim else named.get(name, name[:1].upper() + name[1:].replace("_", " "))
         if not all(kind is not bool and issubclass(kind, int | float | None) for kind in set(map(type, values))):
             columns.append(Cells(heading, [_word(value) for value in values], is_text=True))
@@ -105,7 +103,7 @@ def grid(
     return Grid(caption, columns, footnotes)
 
 
-def _floats(values: Sequence[Any]) -> list[float]:
+def _floats(values: Any) -> list[float]:
     floats: list[float] = np.array(values, dtype=float).tolist()
     return floats
 

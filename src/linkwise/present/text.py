@@ -2,8 +2,8 @@
 
 import textwrap
 import unicodedata
-from collections.abc import Iterable
-from itertools import repeat
+from collections.abc import Iterable, Iterator
+from itertools import chain, repeat
 
 from linkwise.present.document import Block, Cells, Grid, Note
 from linkwise.present.literal import printable
@@ -12,10 +12,16 @@ _WIDTH = 100
 
 
 def as_text(blocks: Iterable[Block]) -> str:
-    return "\n\n".join("\n".join(_lines(block)) for block in blocks)
+    return "\n".join(as_lines(blocks))
 
 
-def _lines(block: Block) -> list[str]:
+def as_lines(blocks: Iterable[Block]) -> Iterator[str]:
+    """One at a time, so that a long table is never held as a whole."""
+    for place, block in enumerate(blocks):
+        yield from chain([""] if place else [], _lines(block))
+
+
+def _lines(block: Block) -> Iterable[str]:
     if isinstance(block, Note):
         return _wrapped(f"Note: {block.text}")
     if not isinstance(block, Grid):
@@ -23,7 +29,7 @@ def _lines(block: Block) -> list[str]:
     rows = map(str.rstrip, map("  ".join, zip(*map(_padded, block.columns), strict=True)))
     caption = [f"{printable(block.caption)}:"] if block.caption else []
     footnotes = [line for footnote in block.footnotes for line in _wrapped(footnote)]
-    return [*caption, *rows, *(["---", *footnotes] if footnotes else [])]
+    return chain(caption, rows, ["---", *footnotes] if footnotes else [])
 
 
 def _wrapped(text: str, indent: str = "") -> list[str]:
@@ -32,9 +38,9 @@ def _wrapped(text: str, indent: str = "") -> list[str]:
     )
 
 
-def _padded(column: Cells) -> list[str]:
+def _padded(column: Cells) -> Iterable[str]:
     if (whole := "".join(plain := [column.heading, *column.cells])).isascii() and whole.isprintable():
-        return list(map(str.ljust if column.is_text else str.rjust, plain, repeat(max(map(len, plain)))))
+        return map(str.ljust if column.is_text else str.rjust, plain, repeat(max(map(len, plain))))
     cells = [printable(cell) for cell in (column.heading, *column.cells)]
     widths = [_width(cell) for cell in cells]
     widest = max(widths)

@@ -248,3 +248,10 @@ def test_mistakes_are_explained(rates, options, words):
 def test_a_yes_or_no_has_no_prediction_band(data, ax):
     with pytest.raises(lw.MethodError, match="0 or 1"):
         lw.glm("yes ~ x", data, "binomial").plot(ax=ax, prediction=True)
+
+
+def test_a_legend_does_not_cover_error_bars(ax):
+    rows = {"y": np.arange(24) % 5, "g": list("abc") * 8, "h": list("uv") * 12}
+    lw.glm("y ~ g + h", rows).plot("g", by="h", ax=ax)
+    ax.figure.savefig(io.BytesIO())
+    assert ax.get_legend().get_window_extent().x0 >= ax.get_window_extent().x1

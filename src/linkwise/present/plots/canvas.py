@@ -108,10 +108,10 @@ def write(ax: Axes, text: str, at: tuple[float, float], **style: Any) -> None:
     ax.annotate(shortened(text, 30), at, **{**placing, **style}, **_LITERAL)
 
 
-def legend(ax: Axes, entries: Sequence[tuple[Artist, str]], title: str = "") -> None:
+def legend(ax: Axes, entries: Sequence[tuple[Artist, str]], title: str = "", *, beside: bool = False) -> None:
     """A long one goes beside the plot, where it hides nothing."""
-    is_long = len(entries) > 4 or any(len(text) > 28 for _, text in entries) or len(title) > 28
-    placing: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1.01, 1)} if is_long else {"loc": "best"}
+    beside = beside or len(entries) > 4 or any(len(text) > 28 for _, text in entries) or len(title) > 28
+    placing: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1.01, 1)} if beside else {"loc": "best"}
     # The labels are set afterwards, because matplotlib drops one that starts with an underscore.
     box = ax.legend(
         [handle for handle, _ in entries],
@@ -123,10 +123,10 @@ def legend(ax: Axes, entries: Sequence[tuple[Artist, str]], title: str = "") -> 
         **placing,
     )
     for shown, text in zip(box.get_texts(), abridged([text for _, text in entries], 32), strict=True):
-        shown.set(text=wrapped(text, 21 if is_long else 28), **_LITERAL)
-    box.set_title(wrapped(title, 24 if is_long else 28, most_lines=2))
+        shown.set(text=wrapped(text, 21 if beside else 28), **_LITERAL)
+    box.set_title(wrapped(title, 24 if beside else 28, most_lines=2))
     box.get_title().set(**_LITERAL)
-    if is_long:
+    if beside:
         _leave_room(ax, 0.75)
 
 

@@ -109,7 +109,8 @@ def draw_effect(ax: Axes, effect: Effect) -> None:
         entries += _band_keys(effect, canvas.FAINT if effect.by else canvas.COLOURS[first % len(canvas.COLOURS)])
     ax.set_ylim((min(low, limits[0]), max(high, limits[1])) if had_data else (low, high))
     if entries:
-        canvas.legend(ax, entries, effect.by)
+        # matplotlib does not see error bars when it looks for an empty corner.
+        canvas.legend(ax, entries, effect.by, beside=bool(effect.predictor.levels))
     effect.predictor.mark(ax)
     count = len(effect.predictor.levels)
     ordered = f" ({count:,} levels, by size)" if count > canvas.MOST_LABELS else ""

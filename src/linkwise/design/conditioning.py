@@ -6,7 +6,7 @@ for the few columns that need it. It works chunk by chunk, and keeps factors as 
 """
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 from scipy import linalg
@@ -37,6 +37,7 @@ class Reduction:
     aliased: Ints
 
     @staticmethod
+    @lru_cache(maxsize=32)
     def none(size: int) -> "Reduction":
         nothing, nowhere = np.zeros((0, size)), np.zeros(0, dtype=np.intp)
         return Reduction(np.ones(size, dtype=bool), nothing, nowhere, nothing, nowhere)
@@ -89,8 +90,11 @@ def gram_matrix(chunks: Store[Chunk]) -> Floats:
 
 def is_sound(gram: Floats) -> bool:
     """Whether cross-products keep enough digits for these columns as they are."""
-    factor, diagonal = cholesky(gram), gram.diagonal()
-    return factor is not None and bool((factor.pivots() > _WEAK * diagonal + 1e-24 * diagonal.max(initial=0.0)).all())
+    if (factor := cholesky(gram)) is None:
+        return False
+    sizes = gram.diagonal().tolist()
+    floor = 1e-24 * max(sizes, default=0.0)
+    return all(left > _WEAK * size + floor for left, size in zip(factor.pivots().tolist(), sizes, strict=True))
 
 
 def reduction_of(chunks: Store[Chunk], layout: Layout, penalty: Floats | None = None) -> Reduction:

@@ -184,10 +184,10 @@ def _glance(atoms: dict[AtomKey, Node], rows: Rows) -> list[tuple[float, float, 
     stride = rows.n_rows // _GLANCE | 1
     few = rows if stride == 1 else Rows(rows.scope, rows.positions[::stride], rows.levels)
     values = np.array([few.number(node, key[1]) for key, node in atoms.items()])
-    lows, sums, highs = (ufunc.reduce(values, axis=1).tolist() for ufunc in (np.minimum, np.add, np.maximum))
-    summary = [(low, total / few.n_rows, high) for low, total, high in zip(lows, sums, highs, strict=True)]
-    for at, (key, node) in enumerate(atoms.items()):
-        if stride > 1 and summary[at][0] == summary[at][2]:
+    values.sort()
+    summary = [(row.item(0), row.item(len(row) // 2), row.item(-1)) for row in values]
+    for at, (key, node) in enumerate(atoms.items() if stride > 1 else ()):
+        if summary[at][0] == summary[at][2]:
             whole = rows.number(node, key[1])
             summary[at] = float(whole.min()), summary[at][1], float(whole.max())
     return summary

@@ -4,7 +4,7 @@ import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import ClassVar, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -167,9 +167,7 @@ class Family(ABC):
     @cached_property
     def edges(self) -> tuple[Edge, Edge]:
         """The lower and upper end of the linear predictor's range."""
-        means = self.valid_range if self.link.increasing else self.valid_range[::-1]
-        ends = (-math.inf, math.inf) if self.valid_range[0] == -math.inf else self.link(means).tolist()
-        return Edge(-1, ends[0], means[0]), Edge(1, ends[1], means[1])
+        return _edges(self.link, self.valid_range)
 
     @cached_property
     def walls(self) -> tuple[Edge, ...]:
@@ -275,3 +273,10 @@ class Family(ABC):
 
     def _no_distribution(self) -> MethodError:
         return MethodError(f"The {self.name} family gives a mean and a variance but no distribution.")
+
+
+@lru_cache(maxsize=64)
+def _edges(link: Link, valid_range: tuple[float, float]) -> tuple[Edge, Edge]:
+    means = valid_range if link.increasing else valid_range[::-1]
+    ends = (-math.inf, math.inf) if valid_range[0] == -math.inf else link(means).tolist()
+    return Edge(-1, ends[0], means[0]), Edge(1, ends[1], means[1])

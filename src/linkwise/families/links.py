@@ -254,4 +254,6 @@ LINKS: dict[str, Link] = {
 def as_link(link: Link | str) -> Link:
     if isinstance(link, Link):
         return link
+    if isinstance(link, str) and link in LINKS:
+        return LINKS[link]
     return LINKS[choose("link", "inverse_squared" if link == "1/mu^2" else link, LINKS)]

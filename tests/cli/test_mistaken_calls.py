@@ -50,3 +50,12 @@ def test_a_table_longer_than_one_write_is_printed_whole_and_aligned(tmp_path, ca
     rows = capsys.readouterr().out.splitlines()[2:]
     assert [int(row.split()[0]) for row in rows] == list(range(1, 25001))
     assert len(set(map(len, rows))) == 1
+
+
+def test_the_fitters_explain_their_arguments():
+    with pytest.raises(lw.OptionError, match="Use vcov="):
+        lw.glm(MODEL, DATA, cov_type="HC3")
+    with pytest.raises(lw.OptionError, match="Use quadrature="):
+        lw.glmm(MODEL, DATA, nAGQ=5)
+    with pytest.raises(lw.OptionError, match="True or False"):
+        lw.glm(MODEL, DATA, "binomial", firth="no")

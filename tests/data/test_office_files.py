@@ -42,3 +42,12 @@ def test_whole_numbers_beside_a_last_zero_settle_the_thousands_mark(tmp_path):
 
 def test_a_date_may_start_with_its_weekday(tmp_path):
     assert column(tmp_path, "Friday, 02 January 1970", "Saturday, January 3, 1970", "Sun 1970-01-04") == [1, 2, 3]
+
+
+def test_digit_ids_are_refused_from_a_glance_but_a_stray_word_is_still_found(monkeypatch):
+    ids = list(map(str, range(60_000)))
+    with pytest.raises(lw.DataError, match="'none' in row 2"):
+        lw.glm("y ~ id", {"y": range(60_000), "id": ["0", "none", *ids[2:]]})
+    monkeypatch.setattr("linkwise.design.sample.check_text_levels", None)
+    with pytest.raises(lw.DataError, match="numbers stored as text, such as '0' in row 1"):
+        lw.glm("y ~ id", {"y": range(60_000), "id": ids})

@@ -87,6 +87,11 @@ class Frame:
             return spread(self._typed(name), np.arange(0, self.n_rows, stride)).column
         return convert(values[::stride], name).column
 
+    def holds_only_digits(self, name: str) -> bool:
+        """Whether all the text in a column is digits, found without sorting its labels."""
+        values = np.asarray(self._stored(self.position(name), name), dtype=object)
+        return "".join([value for value in values.flat if type(value) is str]).isdecimal()
+
     def position(self, name: str) -> int:
         position = self._positions.get(name)
         if position is None:

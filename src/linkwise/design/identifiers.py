@@ -7,7 +7,7 @@ import numpy as np
 from linkwise import limits
 from linkwise.data.columns import Factor
 from linkwise.data.frame import Frame
-from linkwise.data.levels import looks_like_quantities
+from linkwise.data.levels import check_text_levels, looks_like_quantities
 from linkwise.formula.tree import Call, Name, Node
 from linkwise.terms.values import as_factor, missing_rows, used_levels
 
@@ -27,8 +27,13 @@ def refuse_identifiers(frame: Frame, variables: Iterable[Node], columns: Sequenc
         if not (is_declared or isinstance(column, Factor)):
             continue
         factor = as_factor(column)
-        # Numbers with one stray word get a message of their own.
-        if len(factor.levels) > limits.COEFFICIENTS.most and (is_declared or not looks_like_quantities(factor.levels)):
+        if len(factor.levels) <= limits.COEFFICIENTS.most:
+            continue
+        if not is_declared and looks_like_quantities(factor.levels):
+            # Numbers as text get a message of their own, which needs the whole column only to find a stray word.
+            if factor.kind == "text" and frame.holds_only_digits(inner.name):
+                check_text_levels(inner.name, factor, lambda row: frame.describe_row(row * stride))
+        else:
             absent = np.any([missing_rows(frame.thinned(name, stride)) for name in columns], axis=0)
             refuse_many_levels(node, len(used_levels(factor, np.flatnonzero(~absent))))
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from linkwise.arrays import Floats, quiet
-from linkwise.errors import OptionError, choose
+from linkwise.errors import OptionError, choose, explained
 from linkwise.families import Family, Link
 from linkwise.fitted.additive.optimum import METHODS, Settings
 from linkwise.fitted.additive.structure import Structure
@@ -20,6 +20,7 @@ from linkwise.models.gam_fit import GamFit
 __all__ = ["GamFit", "gam"]
 
 
+@explained
 @quiet
 def gam(
     formula: str,

@@ -11,7 +11,7 @@ from linkwise.data.frame import Frame, as_frame
 from linkwise.data.tables import Table
 from linkwise.design.rows import Rows
 from linkwise.design.smooths_terms import RandomTerm, SmoothTerm
-from linkwise.errors import MethodError, OptionError
+from linkwise.errors import MethodError, OptionError, explained_methods
 from linkwise.fitted.additive.structure import Placed
 from linkwise.fitted.estimands import Estimands, LinearEstimands
 from linkwise.fitting.surface import Point
@@ -29,6 +29,7 @@ from linkwise.models.core import checked_coefficients
 from linkwise.models.showing_smooths import ShowingSmooths
 
 
+@explained_methods
 class GamFit(ShowingSmooths):
     """A fitted generalized additive model.
 

@@ -7,7 +7,7 @@ import numpy as np
 from linkwise.arrays import Floats, quiet
 from linkwise.design.design import Design, survey
 from linkwise.design.layout import Layout
-from linkwise.errors import MethodError, OptionError, choose
+from linkwise.errors import MethodError, OptionError, choose, explained
 from linkwise.families import Family, Link
 from linkwise.fitted.sandwich import KINDS
 from linkwise.fitted.shape import glm_model
@@ -17,6 +17,7 @@ from linkwise.models.fit import Fit
 from linkwise.models.fitters import read_arguments
 
 
+@explained
 @quiet
 def glm(
     formula: str,

@@ -15,7 +15,7 @@ from linkwise.design.random import RandomTerm, bar_variables, random_terms, read
 from linkwise.design.roles import Roles
 from linkwise.design.sample import Variables
 from linkwise.design.units import unitless
-from linkwise.errors import MethodError, OptionError
+from linkwise.errors import MethodError, OptionError, explained, explained_methods
 from linkwise.families import Family, Link
 from linkwise.formula.model import Formula
 from linkwise.inference.averages import Averages
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from linkwise.fitted.mixed.model import MixedModel
 
 
+@explained_methods
 class GlmmFit(ShowingGroups):
     """A fitted mixed model. `coef` holds the fixed effects, and `auxiliary` the SDs and correlations."""
 
@@ -93,6 +94,7 @@ class GlmmFit(ShowingGroups):
         return super()._averages(by, at, average, options | {"group": options.get("group") or "typical"})
 
 
+@explained
 @quiet
 def glmm(
     formula: str,

@@ -14,9 +14,9 @@ from scipy import special
 
 import linkwise as lw
 from linkwise.data import streams
-from linkwise.design import smooths_scan
 from linkwise.design.design import Design
-from linkwise.inference.smooth_tails import chi_square_sum_tail
+from linkwise.design.smooths import scan
+from linkwise.inference.smooths.tails import chi_square_sum_tail
 
 DATA = generated()
 NEW = DATA.head(6)
@@ -93,7 +93,7 @@ def test_streamed_data_with_too_many_values_to_hold(monkeypatch):
     whole = fit_of("poisson", terms, data)
     monkeypatch.setattr(streams, "SMALL_CELLS", 100)
     monkeypatch.setattr(streams, "PARTITION_ROWS", 6000)
-    monkeypatch.setattr(smooths_scan, "MOST_POINTS", 4000)
+    monkeypatch.setattr(scan, "MOST_POINTS", 4000)
     thinned = fit_of("poisson", terms, data.lazy())
     gaps = (thinned.predict(NEW)["estimate"] - whole.predict(NEW)["estimate"]) / whole.predict(NEW)["std_error"]
     assert 0 < gaps.abs().max() < 0.05

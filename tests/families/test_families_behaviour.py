@@ -14,7 +14,7 @@ from scipy import optimize, special, stats
 
 import linkwise as lw
 from linkwise import families as fam
-from linkwise.fitted.shape import ShapeModel
+from linkwise.fitted.joint.shaped import ShapeModel
 
 DATA = pl.DataFrame(
     json.loads((Path(__file__).parents[1] / "reference" / "families.json").read_text())["data"], strict=False

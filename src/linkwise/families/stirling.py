@@ -5,12 +5,11 @@ Each function returns a list: the value, then its derivatives up to `order`.
 """
 
 import math
-
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from numpy.polynomial import polynomial
+from numpy.typing import NDArray
 from scipy import special
 
 from linkwise.arrays import Floats, Numbers

@@ -12,7 +12,7 @@ from linkwise.errors import OptionError, choose, explained
 from linkwise.families import Family, Link
 from linkwise.fitted.additive.optimum import METHODS, Settings
 from linkwise.fitted.additive.structure import Structure
-from linkwise.inference.smooth_summary import DescribedAdditiveModel
+from linkwise.inference.smooths.summary import DescribedAdditiveModel
 from linkwise.linalg.threads import blas_for, single_threaded_blas
 from linkwise.models.fitters import read_arguments
 from linkwise.models.gam_fit import GamFit

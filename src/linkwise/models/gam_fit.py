@@ -10,19 +10,19 @@ from linkwise.arrays import Floats
 from linkwise.data.frame import Frame, as_frame
 from linkwise.data.tables import Table
 from linkwise.design.rows import Rows
-from linkwise.design.smooths_terms import RandomTerm, SmoothTerm
+from linkwise.design.smooths.terms import RandomTerm, SmoothTerm
 from linkwise.errors import MethodError, OptionError, explained_methods
 from linkwise.fitted.additive.structure import Placed
 from linkwise.fitted.estimands import Estimands, LinearEstimands
 from linkwise.fitting.surface import Point
-from linkwise.inference import smooth_effects
 from linkwise.inference.bootstrap import checked_count, generator
 from linkwise.inference.hypotheses import denominator
 from linkwise.inference.intervals import Request, interval_table
 from linkwise.inference.reference import joint_test
 from linkwise.inference.simultaneous import LargestT
-from linkwise.inference.smooth_checks import basis_table, concurvity_table
-from linkwise.inference.smooth_summary import DescribedAdditiveModel
+from linkwise.inference.smooths import effects as smooth_effects
+from linkwise.inference.smooths.checks import basis_table, concurvity_table
+from linkwise.inference.smooths.summary import DescribedAdditiveModel
 from linkwise.inference.terms import terms_table
 from linkwise.models.computing import computing
 from linkwise.models.core import checked_coefficients

@@ -9,8 +9,8 @@ from linkwise.design.design import Design, survey
 from linkwise.design.layout import Layout
 from linkwise.errors import MethodError, OptionError, choose, explained
 from linkwise.families import Family, Link
+from linkwise.fitted.joint.shaped import glm_model
 from linkwise.fitted.sandwich import KINDS
-from linkwise.fitted.shape import glm_model
 from linkwise.linalg.threads import blas_for
 from linkwise.models.core import checked_coefficients
 from linkwise.models.fit import Fit
@@ -77,8 +77,8 @@ def glm(
         with blas_for(len(layout.names), sample.n_rows):
             design = Design(parsed, sample, chosen, layout)
             return Fit(glm_model(design, start=_working(start, design), firth=firth, vcov=vcov))
-    from linkwise.fitted.zero import ZeroModel
-    from linkwise.fitted.zero_design import zero_designs
+    from linkwise.fitted.joint.zero import ZeroModel
+    from linkwise.fitted.joint.zero_design import zero_designs
 
     if firth:
         raise MethodError("firth=True is for the binomial and poisson families without zero=. Leave one of them out.")

@@ -5,7 +5,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
 from linkwise.data.frame import as_frame
-from linkwise.design.smooths_terms import SmoothTerm
+from linkwise.design.smooths.terms import SmoothTerm
 from linkwise.errors import OptionError, explained_methods, listing
 from linkwise.models.computing import computing
 from linkwise.models.fit import Fit

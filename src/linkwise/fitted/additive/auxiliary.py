@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from linkwise.arrays import Bools, Floats
-from linkwise.design.smooths_terms import RandomTerm
+from linkwise.design.smooths.terms import RandomTerm
 from linkwise.families.base import Curvature
 from linkwise.fitted.additive.profiles import Axis
 from linkwise.fitted.additive.structure import Structure

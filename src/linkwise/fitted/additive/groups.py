@@ -6,7 +6,7 @@ import numpy as np
 
 from linkwise.arrays import Bools, Floats, Ints
 from linkwise.design.rows import Rows
-from linkwise.design.smooths_terms import RandomTerm
+from linkwise.design.smooths.terms import RandomTerm
 from linkwise.errors import MethodError
 from linkwise.fitted.estimands import Estimands, LinearEstimands, Scale
 from linkwise.linalg.block import Block

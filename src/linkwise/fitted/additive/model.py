@@ -10,7 +10,7 @@ from scipy import linalg
 from linkwise.arrays import Bools, Floats
 from linkwise.design.chunk import Chunk
 from linkwise.design.design import Design
-from linkwise.design.smooths_terms import RandomTerm
+from linkwise.design.smooths.terms import RandomTerm
 from linkwise.errors import MethodError, listing
 from linkwise.fitted import sums
 from linkwise.fitted.additive.auxiliary import Auxiliary, WithAuxiliary, auxiliary_of

@@ -10,7 +10,7 @@ from linkwise.arrays import Bools, Floats
 from linkwise.data.columns import Column, Factor
 from linkwise.data.frame import Frame
 from linkwise.design.rows import Rows
-from linkwise.design.smooths_terms import RandomTerm
+from linkwise.design.smooths.terms import RandomTerm
 from linkwise.errors import DataError, OptionError, choose
 from linkwise.fitted.additive.groups import WithNewGroups, new_groups, without_columns
 from linkwise.fitted.additive.model import AdditiveFit

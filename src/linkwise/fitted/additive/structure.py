@@ -12,10 +12,10 @@ from linkwise.design.design import Design, survey
 from linkwise.design.layout import Layout
 from linkwise.design.responses import ResponseReader
 from linkwise.design.roles import Roles
-from linkwise.design.smooths import learn_terms
-from linkwise.design.smooths_formula import smooth_calls, variables_of
-from linkwise.design.smooths_scan import WeightyRows
-from linkwise.design.smooths_terms import PenalisedTerm, SmoothTerm
+from linkwise.design.smooths.formula import smooth_calls, variables_of
+from linkwise.design.smooths.learning import learn_terms
+from linkwise.design.smooths.scan import WeightyRows
+from linkwise.design.smooths.terms import PenalisedTerm, SmoothTerm
 from linkwise.errors import DataError, OptionError, listing, suggestion
 from linkwise.families.base import Family
 from linkwise.fitting.smoothing.criteria import Penalties

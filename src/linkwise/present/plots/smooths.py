@@ -9,7 +9,7 @@ from linkwise.arrays import Floats
 from linkwise.data.columns import Factor
 from linkwise.data.tables import Table
 from linkwise.design.rows import Rows
-from linkwise.design.smooths_terms import PenalisedTerm, SmoothTerm
+from linkwise.design.smooths.terms import PenalisedTerm, SmoothTerm
 from linkwise.errors import MethodError
 from linkwise.fitted.base import FittedModel
 from linkwise.inference.slices import far_from_data, sampled

@@ -12,8 +12,8 @@ from scipy import linalg
 
 from linkwise.arrays import Floats
 from linkwise.design.rows import Rows
-from linkwise.design.smooths_scan import WeightyRows
-from linkwise.design.smooths_terms import SmoothTerm
+from linkwise.design.smooths.scan import WeightyRows
+from linkwise.design.smooths.terms import SmoothTerm
 from linkwise.errors import FormulaError
 from linkwise.terms.bases.diagonal import combined
 

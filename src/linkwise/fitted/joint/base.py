@@ -14,10 +14,10 @@ from linkwise.errors import MethodError
 from linkwise.families import Family, GeneralizedPoisson
 from linkwise.fitted.base import FittedModel, Likelihood, Settled, Skovgaard
 from linkwise.fitted.estimands import Estimands, LinearEstimands, Scale
+from linkwise.fitted.joint.outcomes import Outcomes
 from linkwise.fitted.limiting import limiting_values, on_walls
-from linkwise.fitted.shape_outcomes import Outcomes
-from linkwise.fitting.shape import JointOptimum, quick_newton, steering_covariance
-from linkwise.fitting.shape_surface import JointSurface, RowModel
+from linkwise.fitting.joint.shape import JointOptimum, quick_newton, steering_covariance
+from linkwise.fitting.joint.surface import JointSurface, RowModel
 from linkwise.fitting.surface import Surface
 
 
@@ -29,7 +29,7 @@ class JointModel(FittedModel):
         self.df_resid = design.n_observations - rows.n_coefficients
         self.covariance, self._clusters = optimum.covariance, 0
         if design.sample.roles.cluster is not None or vcov != "model":
-            from linkwise.fitted.shape_sandwich import robust_covariance
+            from linkwise.fitted.joint.sandwich import robust_covariance
 
             self.covariance, self._clusters = robust_covariance(design, rows, optimum, vcov)
             clustered = f"clustered ({'HC0' if vcov == 'HC0' else 'CR1'}, {self._clusters} clusters)"

@@ -7,7 +7,7 @@ from linkwise.arrays import Floats, Ints
 from linkwise.design.chunk import Chunk
 from linkwise.families.response import Response
 from linkwise.fitted.estimands import EXPONENTIAL, Estimands, LinearEstimands
-from linkwise.fitting.zero_rows import LEAST_ETA, ZeroChunk, ZeroRows, at_zero
+from linkwise.fitting.joint.zero_rows import LEAST_ETA, ZeroChunk, ZeroRows, at_zero
 
 
 class ZeroMeans(Estimands):

@@ -7,11 +7,11 @@ import numpy as np
 
 from linkwise.arrays import Floats, Ints
 from linkwise.data.tables import Table
-from linkwise.design.smooths_terms import SmoothTerm
+from linkwise.design.smooths.terms import SmoothTerm
 from linkwise.fitted.additive.model import AdditiveFit
 from linkwise.fitted.additive.structure import Placed
 from linkwise.inference.reference import joint_test
-from linkwise.inference.smooth_tails import chi_square_sum_tail
+from linkwise.inference.smooths.tails import chi_square_sum_tail
 from linkwise.linalg.cholesky import damped_cholesky
 
 _MOST_EIGENVALUES = 400

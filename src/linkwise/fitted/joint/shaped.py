@@ -13,12 +13,12 @@ from linkwise.families import Beta, BetaBinomial, GeneralizedPoisson, Tweedie
 from linkwise.fitted import sums
 from linkwise.fitted.base import FittedModel
 from linkwise.fitted.glm import GlmModel
+from linkwise.fitted.joint.base import JointModel
 from linkwise.fitted.limiting import limiting_eta
 from linkwise.fitted.notes import separation_note
-from linkwise.fitted.shape_joint import JointModel
 from linkwise.fitting.glm_surface import GlmSurface
-from linkwise.fitting.shape import likeliest_dispersion, maximise_shape
-from linkwise.fitting.shape_surface import RowModel
+from linkwise.fitting.joint.shape import likeliest_dispersion, maximise_shape
+from linkwise.fitting.joint.surface import RowModel
 
 
 def glm_model(design: Design, *, start: Floats | None = None, firth: bool = False, vcov: str = "model") -> FittedModel:

@@ -16,10 +16,10 @@ from linkwise.families import Poisson, QuasiBinomial
 from linkwise.families.response import Response, weighted
 from linkwise.fitting.glm import maximise_glm
 from linkwise.fitting.glm_surface import GlmSurface
+from linkwise.fitting.joint.shape import JointOptimum, described, failure, from_rough, newton
+from linkwise.fitting.joint.zero_rows import ZeroRows, zero_side
 from linkwise.fitting.newton import Solution
 from linkwise.fitting.separation import Recession, find_recession
-from linkwise.fitting.shape import JointOptimum, described, failure, from_rough, newton
-from linkwise.fitting.zero_rows import ZeroRows, zero_side
 from linkwise.linalg.quadratic import split_space
 
 _LOGISTIC = QuasiBinomial()

@@ -12,9 +12,9 @@ from linkwise.errors import ConvergenceError
 from linkwise.families.base import Family
 from linkwise.fitting.glm import maximise_glm
 from linkwise.fitting.glm_surface import GlmSurface
+from linkwise.fitting.joint.surface import JointSurface, RowModel
 from linkwise.fitting.newton import Solution, minimise
 from linkwise.fitting.separation import Recession
-from linkwise.fitting.shape_surface import JointSurface, RowModel
 from linkwise.linalg.block import Block
 from linkwise.linalg.cholesky import cholesky
 from linkwise.linalg.quadratic import split_space

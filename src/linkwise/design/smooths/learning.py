@@ -11,10 +11,10 @@ import numpy as np
 from linkwise import limits
 from linkwise.arrays import Floats
 from linkwise.design.roles import spoken
-from linkwise.design.smooths_formula import SmoothCall
-from linkwise.design.smooths_nesting import constrained, overlap
-from linkwise.design.smooths_scan import WeightyRows
-from linkwise.design.smooths_terms import By, Grouping, PenalisedTerm, RandomTerm, SmoothTerm
+from linkwise.design.smooths.formula import SmoothCall
+from linkwise.design.smooths.nesting import constrained, overlap
+from linkwise.design.smooths.scan import WeightyRows
+from linkwise.design.smooths.terms import By, Grouping, PenalisedTerm, RandomTerm, SmoothTerm
 from linkwise.errors import DataError, FormulaError, OptionError, suggestion
 from linkwise.families.base import Family
 from linkwise.formula.tree import Name, Node

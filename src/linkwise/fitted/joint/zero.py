@@ -18,13 +18,13 @@ from linkwise.families import LINKS
 from linkwise.fitted.base import FittedModel, Settled, ZeroPart, refuse_options
 from linkwise.fitted.estimands import EXPONENTIAL, IDENTITY, Estimands, LinearEstimands, Scale
 from linkwise.fitted.glm import GlmModel
+from linkwise.fitted.joint.base import JointModel
+from linkwise.fitted.joint.shaped import ShapeModel
+from linkwise.fitted.joint.zero_mean import ZeroMeans
 from linkwise.fitted.limiting import limiting_eta
-from linkwise.fitted.shape import ShapeModel
-from linkwise.fitted.shape_joint import JointModel
-from linkwise.fitted.zero_mean import ZeroMeans
 from linkwise.fitting.glm_surface import GlmSurface
-from linkwise.fitting.zero import maximise_zero
-from linkwise.fitting.zero_rows import ZeroChunk, ZeroRows, zero_side
+from linkwise.fitting.joint.zero import maximise_zero
+from linkwise.fitting.joint.zero_rows import ZeroChunk, ZeroRows, zero_side
 from linkwise.formula.tree import Node
 from linkwise.linalg.block import Block, Slot
 

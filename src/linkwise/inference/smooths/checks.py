@@ -9,7 +9,7 @@ import numpy as np
 from linkwise.arrays import Floats, Ints
 from linkwise.data.tables import Table
 from linkwise.design.chunk import Chunk
-from linkwise.design.smooths_terms import SmoothTerm, covariate_values
+from linkwise.design.smooths.terms import SmoothTerm, covariate_values
 from linkwise.fitted.additive.model import AdditiveFit
 from linkwise.fitted.additive.structure import Placed
 from linkwise.fitted.base import Finding

@@ -15,7 +15,7 @@ from linkwise.design.rows import Rows
 from linkwise.design.sample import Variables
 from linkwise.errors import OptionError
 from linkwise.families.base import Family
-from linkwise.fitting.zero_rows import ZeroChunk
+from linkwise.fitting.joint.zero_rows import ZeroChunk
 from linkwise.formula.model import Formula, read_formula
 
 _FAMILIES = ("poisson", "negative_binomial", "generalized_poisson")

@@ -10,8 +10,8 @@ from linkwise.errors import listing
 from linkwise.fitted.additive.predicting import AdditiveModel
 from linkwise.fitted.base import Finding
 from linkwise.fitted.notes import separation_note
-from linkwise.inference.smooth_checks import basis_findings, concurvity_findings
-from linkwise.inference.smooth_tests import smooth_table
+from linkwise.inference.smooths.checks import basis_findings, concurvity_findings
+from linkwise.inference.smooths.tests import smooth_table
 
 
 class DescribedAdditiveModel(AdditiveModel):

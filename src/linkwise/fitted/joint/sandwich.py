@@ -15,8 +15,8 @@ from linkwise.errors import MethodError
 from linkwise.families import Gaussian
 from linkwise.families.response import Response
 from linkwise.fitted.sandwich import clustered_sandwich, leverage_divisor, sandwich
-from linkwise.fitting.shape import JointOptimum
-from linkwise.fitting.shape_surface import RowModel
+from linkwise.fitting.joint.shape import JointOptimum
+from linkwise.fitting.joint.surface import RowModel
 from linkwise.linalg.block import Block, Slot
 
 

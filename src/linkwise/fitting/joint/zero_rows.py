@@ -9,7 +9,7 @@ from linkwise.arrays import Bools, Floats, Ints
 from linkwise.design.chunk import Chunk
 from linkwise.families.base import Family
 from linkwise.families.response import Response, weighted
-from linkwise.fitting.shape_surface import Derivatives, RowModel
+from linkwise.fitting.joint.surface import Derivatives, RowModel
 from linkwise.linalg.block import Block
 
 LEAST_ETA = -100.0

@@ -11,7 +11,7 @@ from linkwise.arrays import Floats, Ints
 from linkwise.design.responses import ResponseReader
 from linkwise.design.rows import Rows
 from linkwise.design.sample import Sample
-from linkwise.design.smooths_terms import By, Grouping, covariate_values
+from linkwise.design.smooths.terms import By, Grouping, covariate_values
 from linkwise.errors import DataError
 from linkwise.formula.tree import Node
 from linkwise.linalg.threads import parallel_map

@@ -8,7 +8,7 @@ from linkwise import limits
 from linkwise.arrays import Floats
 from linkwise.data.tables import Table
 from linkwise.design.rows import Rows
-from linkwise.design.smooths_terms import RandomTerm, SmoothTerm
+from linkwise.design.smooths.terms import RandomTerm, SmoothTerm
 from linkwise.errors import MethodError, OptionError
 from linkwise.fitted.additive.model import AdditiveFit
 from linkwise.fitted.additive.structure import Placed

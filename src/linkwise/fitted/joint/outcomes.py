@@ -10,7 +10,7 @@ from linkwise.design.chunk import Chunk
 from linkwise.design.design import Design
 from linkwise.families.response import Response, product, weighted
 from linkwise.fitted.base import Skovgaard
-from linkwise.fitting.shape_surface import RowModel
+from linkwise.fitting.joint.surface import RowModel
 from linkwise.limits import Limit
 
 _ROWS = Limit(

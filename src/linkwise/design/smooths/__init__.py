@@ -1,0 +1,1 @@
+"""The smooth and random terms of an additive model's design."""

@@ -1,0 +1,1 @@
+"""Likelihoods over the coefficients together with a family's own parameter or a zero part."""

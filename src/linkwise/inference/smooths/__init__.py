@@ -1,0 +1,1 @@
+"""The inference that is particular to smooths."""

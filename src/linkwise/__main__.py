@@ -1,8 +1,18 @@
-"""`python -m linkwise` is the `linkwise` command."""
+"""The process of the `linkwise` command, and of `python -m linkwise`."""
 
+import gc
 import sys
 
-from linkwise.cli import main
+
+def run() -> int:
+    # Imports make many objects and little garbage, so searching them, now and again at exit, only wastes time.
+    gc.set_threshold(200_000)
+    from linkwise.cli import main
+
+    status = main()
+    gc.freeze()
+    return status
+
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(run())

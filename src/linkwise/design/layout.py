@@ -163,12 +163,11 @@ def _cells(rows: Rows, codings: tuple[Coding, ...]) -> Ints:
 def _standardisation(found: Pieces, sample: Sample) -> tuple[dict[AtomKey, tuple[float, float]], dict[AtomKey, float]]:
     """Each atom's centre and scale, and its noise."""
     glances = [glance for glance in sample.each(partial(_glance, found.atoms)) if glance]
+    if len(glances) > 1:
+        lows, middles, highs = np.transpose(glances)
+        glances = [np.column_stack([lows.min(axis=1), middles.mean(axis=1), highs.max(axis=1)]).tolist()]
     standard, noise = {}, {}
-    for at, key in enumerate(found.atoms):
-        low, middle, high = glances[0][at]
-        if len(glances) > 1:
-            lows, middles, highs = zip(*(glance[at] for glance in glances), strict=True)
-            low, middle, high = min(lows), sum(middles) / len(middles), max(highs)
+    for key, (low, middle, high) in zip(found.atoms, *glances, strict=True):
         centre, size = 0.0 if key in found.unshiftable else middle, max(-low, high)
         spread = max(high - centre, centre - low) / 2
         if spread <= 64 * _EPSILON * size:
@@ -177,7 +176,7 @@ def _standardisation(found: Pieces, sample: Sample) -> tuple[dict[AtomKey, tuple
     return standard, noise
 
 
-def _glance(atoms: dict[AtomKey, Node], rows: Rows) -> list[tuple[float, float, float]]:
+def _glance(atoms: dict[AtomKey, Node], rows: Rows) -> list[Sequence[float]]:
     """The least, middle and greatest value of each atom. Only their rough size matters, so some rows will do."""
     if not rows.n_rows or not atoms:
         return []
@@ -185,7 +184,7 @@ def _glance(atoms: dict[AtomKey, Node], rows: Rows) -> list[tuple[float, float, 
     few = rows if stride == 1 else Rows(rows.scope, rows.positions[::stride], rows.levels)
     values = np.array([few.number(node, key[1]) for key, node in atoms.items()])
     values.sort()
-    summary = [(row.item(0), row.item(len(row) // 2), row.item(-1)) for row in values]
+    summary: list[Sequence[float]] = values.take([0, few.n_rows // 2, -1], axis=1).tolist()
     for at, (key, node) in enumerate(atoms.items() if stride > 1 else ()):
         if summary[at][0] == summary[at][2]:
             whole = rows.number(node, key[1])

@@ -87,7 +87,8 @@ def incomplete_rows(scope: Scope, nodes: Iterable[Node]) -> Bools | None:
         if isinstance(value, Factor):
             if value.codes.min(initial=0) < 0:
                 suspects.append(node)
-        elif not math.isfinite(np.add.reduce(value if isinstance(value, np.ndarray) else value.matrix, axis=None)):
+        # A sum is finite only if all of its terms are, and a dot product is the quickest sum.
+        elif not math.isfinite(value.dot(value) if isinstance(value, np.ndarray) else value.matrix.sum()):
             suspects.append(node)
     if not suspects:
         return None

@@ -19,6 +19,7 @@ from linkwise.design.roles import Roles, spoken
 from linkwise.design.rows import Rows, incomplete_rows
 from linkwise.errors import DataError, listing, suggestion
 from linkwise.formula.tree import Call, Name, Node
+from linkwise.linalg.threads import blas_for
 from linkwise.terms.scan import Scan
 from linkwise.terms.scope import CONSTANTS, Learnt, Scope
 from linkwise.terms.transforms import TRANSFORMS
@@ -114,7 +115,8 @@ class Sample:
             if not isinstance(node, Name):
                 self.learn(node)
         if self._scope is not None:
-            self._rows = reader.complete(self._scope)
+            with blas_for(1, self._scope.frame.n_rows):
+                self._rows = reader.complete(self._scope)
         surveys = self.each(partial(reader.survey, is_whole=self.in_memory))
         for name in dict.fromkeys(name for survey in surveys for name in survey.tallies):
             check_tallies(name, (survey.tallies.get(name, {}) for survey in surveys))

@@ -124,11 +124,12 @@ def _inverse_information(surface: GlmSurface, solution: Solution) -> Floats | No
 
 
 def _may_recede(surface: GlmSurface, solution: Solution, covariance: Floats | None) -> bool:
-    if not any(edge.separates for edge in surface.family.edges):
+    low, high = surface.family.edges
+    if not (low.separates or high.separates):
         return False
     if covariance is None or not solution.converged or len(solution.path) > 20:
         return True
-    return not covariance.diagonal().max(initial=0.0) * surface.mass / surface.n_rows < _SUSPICIOUS_VARIANCE
+    return not max(covariance.diagonal().tolist(), default=0.0) * surface.mass / surface.n_rows < _SUSPICIOUS_VARIANCE
 
 
 def _optimum(surface: Surface, plain: GlmSurface, solution: Solution, covariance: Floats | None) -> Optimum:

@@ -26,7 +26,7 @@ class Slot(NamedTuple):
     values: Floats | None = None
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Gram:
     """X'WX in pieces, so that adding chunks costs no more than the pieces that are not zero."""
 

@@ -11,7 +11,7 @@ _WIDE = 256
 _PANEL = 64
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Cholesky:
     """The factor of a matrix whose trailing block may be diagonal, as that of one large factor is.
 
@@ -48,7 +48,7 @@ class Cholesky:
 
     def pivots(self) -> Floats:
         """What is left of each diagonal entry when its turn comes."""
-        leading = self.lower.diagonal() ** 2
+        leading = np.square(self.lower.diagonal())
         return leading if self.diagonal is None else np.concatenate([leading, self.diagonal])
 
     def log_determinant(self) -> float:

@@ -57,20 +57,20 @@ class Scope:
         return Scope, (self.frame, self.learnt, self.given)
 
     def value(self, node: Node) -> Value:
-        try:
-            return self._values[node.label]
-        except KeyError:
-            value = self._values[node.label] = self.explained(node, self._evaluate, node)
-            return value
+        if (label := node.label) not in self._values:
+            self._values[label] = self.explained(node, self._evaluate, node)
+        return self._values[label]
 
     def variable(self, node: Node) -> Floats | Factor | Columns:
         """A value with one entry for each row."""
         value = self.value(node)
-        if isinstance(value, np.ndarray | Factor | Columns):
+        if isinstance(value, (np.ndarray, Factor, Columns)):
             return value
         return np.full(self.frame.n_rows, self.explained(node, numbers, value))
 
     def numbers(self, node: Node) -> Floats:
+        if isinstance(value := self._values.get(node.label), np.ndarray):
+            return value
         value = self.variable(node)
         return value if isinstance(value, np.ndarray) else np.asarray(self.explained(node, numbers, value))
 

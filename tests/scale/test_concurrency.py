@@ -142,3 +142,19 @@ def test_a_fit_pickles(kind, table, tmp_path):
     copy = pickle.loads(pickle.dumps(fit))
     assert_same_fit(copy, fit, 1e-14)
     np.testing.assert_array_equal(copy.model_matrix(table[:3]), fit.model_matrix(table[:3]))
+
+
+def crossed_coefficients(seed):
+    rng = np.random.default_rng(seed)
+    a, b, x = rng.integers(0, 1200, 24_000), rng.integers(0, 130, 24_000), rng.normal(size=24_000)
+    y = rng.poisson(np.exp(0.3 * x + rng.normal(0, 0.4, 1200)[a] + rng.normal(0, 0.4, 130)[b]))
+    return lw.glmm("y ~ x + (1 | a) + (1 | b)", {"y": y, "x": x, "a": a, "b": b}, "poisson").coef
+
+
+def test_mixed_models_from_several_threads_share_the_pool():
+    body = """
+with ThreadPoolExecutor(3) as pool:
+    together = list(pool.map(crossed_coefficients, range(6)))
+print(np.allclose(together, [crossed_coefficients(seed) for seed in range(6)], rtol=1e-10, atol=0))
+"""
+    assert run_script(body) == ["True"]

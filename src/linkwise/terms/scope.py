@@ -58,7 +58,9 @@ class Scope:
 
     def value(self, node: Node) -> Value:
         if (label := node.label) not in self._values:
-            self._values[label] = self.explained(node, self._evaluate, node)
+            self._values[label] = (
+                self._column(node.name) if isinstance(node, Name) else self.explained(node, self._evaluate, node)
+            )
         return self._values[label]
 
     def variable(self, node: Node) -> Floats | Factor | Columns:
@@ -102,14 +104,15 @@ class Scope:
             raise call.error(f"{call.function}() takes one column, and then only constants.")
         return self.explained(call, lambda: function(scan, *positional, **named))
 
+    def _column(self, name: str) -> Value:
+        if name in self.given:
+            return self.given[name]
+        if name in CONSTANTS and name not in self.learnt.kinds:
+            return CONSTANTS[name]
+        return self.frame.column_as(name, self.learnt.kinds.get(name, "number"))
+
     def _evaluate(self, node: Node) -> Value:
         match node:
-            case Name(name=name):
-                if name in self.given:
-                    return self.given[name]
-                if name in CONSTANTS and name not in self.learnt.kinds:
-                    return CONSTANTS[name]
-                return self.frame.column_as(name, self.learnt.kinds.get(name, "number"))
             case Constant(value=value):
                 return value
             case Group(inner=inner):

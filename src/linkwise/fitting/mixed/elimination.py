@@ -5,7 +5,7 @@ The entries of the inverse that derivatives need come from the recursions of Tak
 """
 
 from collections.abc import Sequence
-from functools import cached_property, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,7 @@ class Elimination:
         # For nested f: the inverse of the diagonal block's factor at (f, f), and that times the coupling at (f, g).
         self._factor: Blocks = {}
         self._panels: list[_Panel] = []
+        self._inverse: Blocks | None = None
         self.log_determinant = 0.0
         for f in self._nested:
             self._eliminate(f, blocks)
@@ -110,9 +111,15 @@ class Elimination:
             self.roots, self.solve(structure.transformed(self.roots, effects, transposed=True))
         )
 
-    @cached_property
+    @property
     def inverse(self) -> Blocks:
         """H^-1, wherever Z'WZ has an entry."""
+        # Not a cached_property: before Python 3.12 that holds a lock, which the threads that we wait for may need.
+        if self._inverse is None:
+            self._inverse = self._selected_inverse()
+        return self._inverse
+
+    def _selected_inverse(self) -> Blocks:
         structure, inverse = self.structure, {}
         if self._crossed:
             dense = lapack.dpotri(self._lower, lower=1)[0].T

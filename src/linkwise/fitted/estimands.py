@@ -87,6 +87,13 @@ class Estimands(ABC):
         taken.not_profilable = self.not_profilable
         return taken
 
+    def as_linear(self, size: int) -> "LinearEstimands":
+        """The quicker form of estimands that the caller knows to be linear in the `size` parameters."""
+        shifts, rows = self.at(np.zeros(size))
+        linear = LinearEstimands(rows, shifts, self.scale, self.estimable)
+        linear.not_profilable = self.not_profilable
+        return linear
+
     def _estimable_at(self, which: Ints) -> Bools | None:
         return None if self.estimable is None else self.estimable[which]
 

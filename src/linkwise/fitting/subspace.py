@@ -4,21 +4,15 @@ import numpy as np
 
 from linkwise.arrays import Floats
 from linkwise.families.base import Curvature
-from linkwise.fitting.surface import Point, Surface, Walls
+from linkwise.fitting.surface import DerivedSurface, Point, Surface, Walls
 from linkwise.linalg.quadratic import split_space
 
 
-class Subspace(Surface):
+class Subspace(DerivedSurface):
     """`normals` are independent rows. Parameters that they do not touch stay as they are, so wide models stay cheap."""
 
     def __init__(self, surface: Surface, normals: Floats) -> None:
-        self.surface = surface
-        self.exact_expected, self.has_walls, self.stiff_walls = (
-            surface.exact_expected,
-            surface.has_walls,
-            surface.stiff_walls,
-        )
-        self.costly_curvature, self.fisher_curvature = surface.costly_curvature, surface.fisher_curvature
+        super().__init__(surface)
         touched = np.asarray(normals.any(axis=0))
         self._size, self._free = len(touched), np.flatnonzero(~touched)
         self._mixed = np.flatnonzero(touched & (touched.sum() > len(normals)))
@@ -40,6 +34,3 @@ class Subspace(Surface):
     def crossed_walls(self, params: Floats) -> Walls | None:
         walls = self.surface.crossed_walls(self.lift(params))
         return None if walls is None else Walls(self.reduce(walls.normals), walls.limits)
-
-    def scale(self, loss: float) -> float:
-        return self.surface.scale(loss)

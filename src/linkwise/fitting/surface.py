@@ -64,6 +64,19 @@ class Surface(ABC):
         return 1.0
 
 
+class DerivedSurface(Surface):
+    """One that is built on another, and so has its traits and its scale."""
+
+    def __init__(self, surface: Surface) -> None:
+        self.surface = surface
+        self.exact_expected, self.fisher_curvature = surface.exact_expected, surface.fisher_curvature
+        self.has_walls, self.stiff_walls = surface.has_walls, surface.stiff_walls
+        self.costly_curvature = surface.costly_curvature
+
+    def scale(self, loss: float) -> float:
+        return self.surface.scale(loss)
+
+
 def differenced_information(surface: Surface, params: Floats, guess: Floats) -> Floats:
     """The Hessian by central differences of the exact score, in steps that suit a `guess` at it."""
     steps = 1e-4 / np.sqrt(np.maximum(guess.diagonal(), 1e-4 * surface.scale(0.0)) / surface.scale(0.0))

@@ -11,7 +11,7 @@ from linkwise.arrays import Floats
 from linkwise.data.columns import Column, Factor
 from linkwise.errors import MethodError, OptionError
 from linkwise.fitted.base import FittedModel
-from linkwise.fitted.estimands import IDENTITY, Estimands, LinearEstimands, Scale
+from linkwise.fitted.estimands import IDENTITY, Estimands, Scale
 from linkwise.formula.tree import Call
 from linkwise.inference.grids import Grid, crossed, size_of, taken
 
@@ -63,10 +63,7 @@ class Sums(Estimands):
             for part in self._sums
         ):
             return self
-        shifts, rows = self.at(np.zeros_like(params))
-        linear = LinearEstimands(rows, shifts, self.scale, self.estimable)
-        linear.not_profilable = self.not_profilable
-        return linear
+        return self.as_linear(len(params))
 
 
 class Averages:

@@ -12,7 +12,7 @@ from linkwise.data.tables import Table
 from linkwise.errors import MethodError, OptionError, suggestion
 from linkwise.families.links import LINKS, Link
 from linkwise.fitted.base import FittedModel
-from linkwise.fitted.estimands import EXPONENTIAL, Estimands, LinearEstimands, Scale
+from linkwise.fitted.estimands import EXPONENTIAL, Estimands, Scale
 from linkwise.inference.averages import Averages
 from linkwise.inference.grids import labels_of, size_of, taken
 from linkwise.inference.hypotheses import signed_statistics
@@ -47,10 +47,7 @@ class _Differences(Estimands):
     def simplified(self, params: Floats) -> Estimands:
         if not self._means.is_linear or self._means.scale.link != self._link:
             return self
-        shifts, rows = self.at(np.zeros_like(params))
-        linear = LinearEstimands(rows, shifts, self.scale, self.estimable)
-        linear.not_profilable = self.not_profilable
-        return linear
+        return self.as_linear(len(params))
 
 
 def contrast_table(

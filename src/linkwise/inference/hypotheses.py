@@ -10,7 +10,7 @@ from linkwise.arrays import Floats, Ints, Numbers
 from linkwise.data.tables import Table
 from linkwise.errors import ConvergenceError, MethodError, OptionError, choose
 from linkwise.fitted.base import FittedModel, Likelihood
-from linkwise.fitted.estimands import Estimands, LinearEstimands, SmoothEstimands
+from linkwise.fitted.estimands import Estimands, SmoothEstimands
 from linkwise.fitting.newton import Solution
 from linkwise.fitting.surface import Surface
 from linkwise.formula.parser import parse
@@ -163,10 +163,8 @@ def _refuse_boundary(model: FittedModel, gap: Node, side: Node) -> None:
 
 
 def _stacked(model: FittedModel, parts: Sequence[Estimands]) -> Estimands:
-    if all(part.is_linear for part in parts):
-        shifts, rows = _each_at(parts, np.zeros_like(model.params))
-        return LinearEstimands(rows, shifts)
-    return SmoothEstimands(partial(_each_at, parts), len(parts))
+    together = SmoothEstimands(partial(_each_at, parts), len(parts))
+    return together.as_linear(len(model.params)) if all(part.is_linear for part in parts) else together
 
 
 def _each_at(parts: Sequence[Estimands], params: Floats) -> tuple[Floats, Floats]:

@@ -126,22 +126,17 @@ class Inferring(FitCore):
             self._model, self._estimand(expression), checked_level(level), checked_count("points", points, 3)
         )
 
+    @computing
     def test(self, hypotheses: str | Sequence[str], method: str | None = None, alternative: str = "two-sided") -> Any:
         """Tests a hypothesis such as "temp = -0.33", or a list of them jointly.
 
         `method` is "lr", "wald", "score" or "rstar". `alternative` is "two-sided", or says that the left side is
         "less" or "greater" than the right. `statistic` is chi-square or, where there is a `df_resid`, F.
         """
-        return self._table(self._test(hypotheses, method, alternative))
-
-    @computing
-    def _test(
-        self, hypotheses: str | Sequence[str], method: str | None = None, alternative: str = "two-sided"
-    ) -> Table:
         side = choose("alternative", str(alternative).replace(".", "-").replace("_", "-"), ALTERNATIVES)
         if not (texts := as_list(hypotheses)):
             raise OptionError("test() needs at least one hypothesis.")
-        return hypothesis_table(self._model, texts, method, side)
+        return self._table(hypothesis_table(self._model, texts, method, side))
 
     @computing
     def anova(self, type: int = 2, method: str | None = None) -> Any:

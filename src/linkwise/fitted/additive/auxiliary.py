@@ -13,7 +13,7 @@ from linkwise.fitted.additive.structure import Structure
 from linkwise.fitted.estimands import EXPONENTIAL, Scale
 from linkwise.fitting.smoothing.criteria import Marginal
 from linkwise.fitting.smoothing.search import Smoothed
-from linkwise.fitting.surface import Point, Surface, Walls
+from linkwise.fitting.surface import DerivedSurface, Point, Surface, Walls
 
 _LOG_OF_ZERO = -800.0
 """Finite, so that it can be multiplied by zero."""
@@ -59,13 +59,12 @@ def auxiliary_of(structure: Structure, smoothed: Smoothed, information: Floats, 
     return Auxiliary(names, scales, np.array(values), moved.T @ moved, np.asarray(~jacobian.any(axis=1)), axes)
 
 
-class WithAuxiliary(Surface):
+class WithAuxiliary(DerivedSurface):
     """A surface over the coefficients, and then independent parabolas for the other parameters."""
 
     def __init__(self, surface: Surface, centre: Floats, curvatures: Floats) -> None:
-        self.surface, self.centre, self.curvatures = surface, centre, curvatures
-        self.exact_expected, self.has_walls = surface.exact_expected, surface.has_walls
-        self.stiff_walls, self.fisher_curvature = surface.stiff_walls, surface.fisher_curvature
+        super().__init__(surface)
+        self.centre, self.curvatures, self.costly_curvature = centre, curvatures, False
 
     def evaluate(self, params: Floats, curvature: Curvature | None) -> Point:
         from scipy.linalg import block_diag
@@ -78,6 +77,3 @@ class WithAuxiliary(Surface):
     def crossed_walls(self, params: Floats) -> Walls | None:
         walls = self.surface.crossed_walls(params[: -len(self.centre)])
         return walls and Walls(np.pad(walls.normals, ((0, 0), (0, len(self.centre)))), walls.limits)
-
-    def scale(self, loss: float) -> float:
-        return self.surface.scale(loss)

@@ -11,7 +11,11 @@ from benchmarks.jobs import JOBS
 from benchmarks.measure import Result, in_process, measure
 
 
-@click.command(help=__doc__, epilog=f"Jobs: {', '.join(JOBS)}, guards. R is found through RSCRIPT or on the PATH.")
+@click.command(
+    help=__doc__,
+    epilog=f"Jobs: {', '.join(JOBS)}, guards. R is found through RSCRIPT or on the PATH. "
+    "PEER_PYTHON is the Python 3.14 that has glum, mgcv-rust and rustystats.",
+)
 @click.argument("names", nargs=-1, metavar="[JOB]...", type=click.Choice([*JOBS, "guards"]))
 @click.option("--only-us", is_flag=True, help="Run no peer. Those in --peers-file are still shown.")
 @click.option("--skip-slow", is_flag=True, help="Do not run the peers that take over ten seconds.")

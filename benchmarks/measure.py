@@ -20,18 +20,20 @@ import numpy as np
 
 from benchmarks.contenders import SETUPS, Answer
 from benchmarks.jobs import JOBS
-from linkwise.linalg.threads import thread_count
 
 Result = dict[str, Any]
 """The seconds, memory, values, errors and version of one contender, or else a note that says why there are none."""
 
 _HERE = Path(__file__).absolute().parent
+_OLDER_PEERS = ("glum", "mgcv-rust", "rustystats")
+"""These have no build for Python 3.15. This module must stay readable by 3.14, which runs them."""
 
 
 def measure(name: str, contender: str, scale: float, timeout: float) -> Result:
     job = JOBS[name]
     if (contender, job.task) in SETUPS:
-        return in_process([sys.executable, "-m", "benchmarks.measure", name, contender, str(scale)], timeout)
+        python = os.environ.get("PEER_PYTHON", sys.executable) if contender in _OLDER_PEERS else sys.executable
+        return in_process([python, "-m", "benchmarks.measure", name, contender, str(scale)], timeout)
     if (rscript := shutil.which(os.environ.get("RSCRIPT", "Rscript"))) is None:
         return {"note": "not installed"}
 
@@ -46,7 +48,7 @@ def measure(name: str, contender: str, scale: float, timeout: float) -> Result:
 def in_process(line: list[str], timeout: float, prepare: Callable[[Path], None] | None = None) -> Result:
     """Runs a command in an empty folder, where it must leave result.json."""
     path = os.pathsep.join(filter(None, [str(_HERE.parent), os.environ.get("PYTHONPATH")]))
-    environment = os.environ | {"PYTHONPATH": path, "BENCHMARK_CORES": str(thread_count())}
+    environment = os.environ | {"PYTHONPATH": path, "BENCHMARK_CORES": str(os.process_cpu_count())}
     with tempfile.TemporaryDirectory() as folder:
         if prepare is not None:
             prepare(Path(folder))

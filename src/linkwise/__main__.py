@@ -3,12 +3,12 @@
 import gc
 import sys
 
+lazy from linkwise.cli import main
+
 
 def run() -> int:
     # Imports make many objects and little garbage, so searching them, now and again at exit, only wastes time.
     gc.set_threshold(200_000)
-    from linkwise.cli import main
-
     status = main()
     gc.freeze()
     return status

@@ -1,15 +1,15 @@
 """Names for the array types that every layer passes around."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Floats: TypeAlias = NDArray[np.float64]
-Ints: TypeAlias = NDArray[np.integer[Any]]
-Bools: TypeAlias = NDArray[np.bool_]
-Numbers: TypeAlias = Floats | float
+type Floats = NDArray[np.float64]
+type Ints = NDArray[np.integer[Any]]
+type Bools = NDArray[np.bool_]
+type Numbers = Floats | float
 """An array, or one number that stands for all of its entries."""
 
 quiet = np.errstate(all="ignore")

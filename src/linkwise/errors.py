@@ -3,40 +3,44 @@
 from collections.abc import Callable, Iterable, Mapping, Sized
 from functools import wraps
 from types import FunctionType
-from typing import Any, TypeVar, cast
-
-Function = TypeVar("Function", bound=Callable[..., Any])
-Class = TypeVar("Class", bound=type)
+from typing import Any, cast
+lazy import difflib
+lazy import inspect
+lazy from annotationlib import Format
 
 # The arguments that people bring from R and statsmodels.
-_OUR_NAMES = {
-    "newdata": ("new",),
-    "exog": ("new",),
-    "data": ("new",),
-    "type": ("scale", "kind"),
-    "typ": ("type",),
-    "test": ("method",),
-    "parm": ("terms",),
-    "specs": ("by",),
-    "nsim": ("n", "replicates"),
-    "random_state": ("seed",),
-    "conf_level": ("level",),
-    "cov_type": ("vcov",),
-    "var_weights": ("weights",),
-    "freq_weights": ("frequency",),
-    "start_params": ("start",),
-    "ziformula": ("zero",),
-    "nAGQ": ("quadrature",),
-}
-_ADVICE = {
-    "alpha": "Where there is an interval, level=0.95 stands for alpha=0.05.",
-    "interval": "predict() gives confidence intervals, and predict_interval() those for new observations.",
-    "subset": "Filter the data first.",
-    **dict.fromkeys(("se", "se_fit"), "predict() always gives the column std_error."),
-    **dict.fromkeys(("na_action", "missing"), "Rows with missing values are always left out of a fit."),
-    **dict.fromkeys(("groups", "random"), "Write (1 | group) in a formula for lw.glmm, or use cluster=."),
-    "re_form": 'In a mixed model, group="typical" leaves out the random effects.',
-}
+_OUR_NAMES = frozendict(
+    {
+        "newdata": ("new",),
+        "exog": ("new",),
+        "data": ("new",),
+        "type": ("scale", "kind"),
+        "typ": ("type",),
+        "test": ("method",),
+        "parm": ("terms",),
+        "specs": ("by",),
+        "nsim": ("n", "replicates"),
+        "random_state": ("seed",),
+        "conf_level": ("level",),
+        "cov_type": ("vcov",),
+        "var_weights": ("weights",),
+        "freq_weights": ("frequency",),
+        "start_params": ("start",),
+        "ziformula": ("zero",),
+        "nAGQ": ("quadrature",),
+    }
+)
+_ADVICE = frozendict(
+    {
+        "alpha": "Where there is an interval, level=0.95 stands for alpha=0.05.",
+        "interval": "predict() gives confidence intervals, and predict_interval() those for new observations.",
+        "subset": "Filter the data first.",
+        **dict.fromkeys(("se", "se_fit"), "predict() always gives the column std_error."),
+        **dict.fromkeys(("na_action", "missing"), "Rows with missing values are always left out of a fit."),
+        **dict.fromkeys(("groups", "random"), "Write (1 | group) in a formula for lw.glmm, or use cluster=."),
+        "re_form": 'In a mixed model, group="typical" leaves out the random effects.',
+    }
+)
 
 
 class LinkwiseError(ValueError):
@@ -73,8 +77,6 @@ class MethodError(LinkwiseError):
 
 def suggestion(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known name, or else lists the first few."""
-    import difflib
-
     names = list(known)
     by_folded = {candidate.casefold(): candidate for candidate in reversed(names)}
     if nearest := difflib.get_close_matches(name.casefold(), by_folded, n=1):
@@ -97,9 +99,9 @@ def choose(argument: str, value: object, choices: Iterable[str]) -> str:
     raise OptionError(f"{argument}={value!r} is not offered. Choose from: {listing(by_folded.values(), 30)}.")
 
 
-def explained(function: Function) -> Function:
+def explained[Function: Callable[..., Any]](function: Function) -> Function:
     """Answers a mistaken call with the argument to use. The signature is looked at only after a failure."""
-    flags = [name for name, kind in function.__annotations__.items() if kind is bool]
+    flags = _flags(function)
 
     @wraps(function)
     def run(*arguments: Any, **options: Any) -> Any:
@@ -108,7 +110,7 @@ def explained(function: Function) -> Function:
                 raise OptionError(f"{name}= must be True or False, not a {type(options[name]).__name__}.")
         try:
             return function(*arguments, **options)
-        except (TypeError, OptionError):
+        except TypeError, OptionError:
             if mistake := _mistake(function, arguments, options):
                 raise CallError(mistake) from None
             raise
@@ -116,17 +118,23 @@ def explained(function: Function) -> Function:
     return cast(Function, run)
 
 
-def explained_methods(owner: Class) -> Class:
+def explained_methods[Class: type](owner: Class) -> Class:
     for name, member in list(vars(owner).items()):
         if isinstance(member, FunctionType) and not name.startswith("_"):
             setattr(owner, name, explained(member))
     return owner
 
 
-def _mistake(function: Callable[..., Any], arguments: tuple[Any, ...], options: Mapping[str, Any]) -> str:
-    import inspect
+def _flags(function: Callable[..., Any]) -> list[str]:
+    """The arguments that default to True or False. Reading the annotations would load every lazy import."""
+    plain = inspect.unwrap(function)
+    positional = plain.__code__.co_varnames[: plain.__code__.co_argcount]
+    defaults = dict(zip(reversed(positional), reversed(plain.__defaults__ or ()), strict=False))
+    return [name for name, value in (defaults | (plain.__kwdefaults__ or {})).items() if isinstance(value, bool)]
 
-    signature = inspect.signature(function)
+
+def _mistake(function: Callable[..., Any], arguments: tuple[Any, ...], options: Mapping[str, Any]) -> str:
+    signature = inspect.signature(function, annotation_format=Format.STRING)
     offered = [name for name in signature.parameters if name not in ("self", "options")]
     for name in options:
         key = name.replace(".", "_")

@@ -4,15 +4,16 @@ import contextvars
 import sys
 import time
 from collections.abc import Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
-Item = TypeVar("Item")
+lazy from rich.console import Console
+lazy from rich.progress import Progress
 
 _PATIENCE_SECONDS = 1.0
 _showing = contextvars.ContextVar("showing", default=False)
 
 
-def track(items: Iterable[Item], description: str, total: int) -> Iterator[Item]:
+def track[Item](items: Iterable[Item], description: str, total: int) -> Iterator[Item]:
     """The items, with a bar once they have taken a second. Only the outermost loop shows one."""
     if total < 2 or _showing.get() or not _is_watched():
         return iter(items)
@@ -23,7 +24,7 @@ def _is_watched() -> bool:
     return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
 
 
-def _tracked(items: Iterable[Item], description: str, total: int) -> Iterator[Item]:
+def _tracked[Item](items: Iterable[Item], description: str, total: int) -> Iterator[Item]:
     started, bar = time.monotonic(), None
     _showing.set(True)
     try:
@@ -40,9 +41,6 @@ def _tracked(items: Iterable[Item], description: str, total: int) -> Iterator[It
 
 
 def _start(description: str, total: int) -> Any:
-    from rich.console import Console
-    from rich.progress import Progress
-
     bar = Progress(console=Console(stderr=True), transient=True)
     bar.add_task(description, total=total)
     bar.start()

@@ -1,6 +1,7 @@
 """The methods of a GAM's fit, and what it refuses."""
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from additive.additive_data import generated, numbers
@@ -95,8 +96,6 @@ def test_bars_are_random_effect_smooths():
 
 
 def test_an_ordered_column_gives_differences_from_its_first_level():
-    import pandas as pd
-
     data = pd.DataFrame(DATA.to_dict(as_series=False)).astype({"g": pd.CategoricalDtype(list("cab"), ordered=True)})
     fit = lw.gam("gaussian ~ g + s(x) + s(x, by = g)", data)
     assert list(fit.smooths()["term"]) == ["s(x)", "s(x):ga", "s(x):gb"]

@@ -63,6 +63,19 @@ def test_a_fit_that_fails_leaves_blas_alone():
         assert blas_threads() == before
 
 
+def test_a_script_needs_no_main_guard(tmp_path):
+    # Under forkserver, a library that started processes would run such a script again in each, without end.
+    (script := tmp_path / "analysis.py").write_text(
+        "import multiprocessing, linkwise as lw\n"
+        "fit = lw.glm('cbind(damage, 6 - damage) ~ temp', lw.datasets.challenger(), 'binomial')\n"
+        "fit.confint(method='bootstrap', replicates=200)\n"
+        "fit.check()\n"
+        "print('done', len(multiprocessing.active_children()))\n"
+    )
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=120)
+    assert done.stdout.split() == ["done", "0"]
+
+
 @needs_posix
 def test_processes_forked_while_another_thread_is_fitting():
     script = """

@@ -70,7 +70,7 @@ def test_inference_on_workers(table, client):
     assert_same_table(fit.test("z = 0.4"), expected.test("z = 0.4"), 1e-7)
     assert_same_table(fit.predict(table[:5]), expected.predict(table[:5]))
     smaller = (lw.glm("count ~ z", source, "poisson") for source in (data, table))
-    assert_same_table(*map(lw.anova, smaller, (fit, expected)))
+    assert_same_table(*map(lw.anova, smaller, (fit, expected), strict=False))
     for lazy in (fit.predict(data), fit.predict()):
         assert isinstance(lazy, dd.DataFrame)
         assert_same_table(lazy.compute(), expected.predict(table))

@@ -15,15 +15,17 @@ from linkwise.present.document import Lines, grid
 from linkwise.present.results import intervals_caption, limit_headings, ratio_name, tests_grid
 from linkwise.present.summary import Summary
 
-_METHODS = {
-    "wald": ("wald", "wald"),
-    "delta": ("delta", "wald"),
-    "profile": ("profile", "lr"),
-    "lr": ("profile", "lr"),
-    "score": (None, "score"),
-    "rstar": ("rstar", "rstar"),
-    "bootstrap": ("bootstrap", None),
-}
+_METHODS = frozendict(
+    {
+        "wald": ("wald", "wald"),
+        "delta": ("delta", "wald"),
+        "profile": ("profile", "lr"),
+        "lr": ("profile", "lr"),
+        "score": (None, "score"),
+        "rstar": ("rstar", "rstar"),
+        "bootstrap": ("bootstrap", None),
+    }
+)
 """The interval and the test that each --method stands for."""
 _LIMITS = ("conf_low", "conf_high")
 _FACTS = (

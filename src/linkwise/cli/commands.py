@@ -8,6 +8,12 @@ import click
 from linkwise import __version__
 from linkwise.cli import options as shared
 from linkwise.errors import OptionError
+lazy from linkwise.cli.analysis import Analysis
+lazy from linkwise.cli.fitting import fit_model
+lazy from linkwise.cli.prediction import predictions
+lazy from linkwise.cli.values import read_at
+lazy from linkwise.present.files import picture, picture_format, writable, write
+lazy from linkwise.present.plots.canvas import offscreen
 
 _INTERVALS = "profile, rstar, wald, delta or bootstrap"
 
@@ -53,9 +59,6 @@ def linkwise() -> None:
 @shared.layout
 def fit(data: str, formula: str, layout: str, **options: Any) -> None:
     """Fit a model, and print its summary and intervals."""
-    from linkwise.cli.analysis import Analysis
-    from linkwise.cli.fitting import fit_model
-
     fitted = fit_model(data, formula, options)
     Analysis(fitted, **options).results().print(layout)
 
@@ -90,9 +93,6 @@ def predict(
     **options: Any,
 ) -> None:
     """Predict the mean or a new observation, with an interval."""
-    from linkwise.cli.fitting import fit_model
-    from linkwise.cli.prediction import predictions
-
     if at and new:
         raise OptionError("Give --at or --new, not both.")
     fitted = fit_model(data, formula, options)
@@ -115,11 +115,6 @@ def predict(
 @shared.model
 def plot(data: str, formula: str, variable: str | None, output: str, at: tuple[str, ...], **options: Any) -> None:
     """Draw the effect of VARIABLE, with its band and the data."""
-    from linkwise.cli.fitting import fit_model
-    from linkwise.cli.values import read_at
-    from linkwise.present.files import picture, picture_format, writable, write
-    from linkwise.present.plots.canvas import offscreen
-
     _protect(data, output)
     kind = picture_format(output)
     fitted = fit_model(data, formula, options)
@@ -143,8 +138,6 @@ def plot(data: str, formula: str, variable: str | None, output: str, at: tuple[s
 @shared.model
 def report(data: str, formula: str, output: str, **options: Any) -> None:
     """Write one self-contained HTML page about the model."""
-    from linkwise.cli.fitting import fit_model
-
     _protect(data, output)
     fitted = fit_model(data, formula, options)
     fitted.report(output, **_given(options))

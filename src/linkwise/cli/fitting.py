@@ -14,9 +14,14 @@ from linkwise.models.fit import Fit
 from linkwise.models.fitters import fitter_of, read_family
 
 _CRITERIA = ("REML", "ML", "GCV")
-_KINDS = {"glm": "a GLM", "gam": "a GAM", "glmm": "a mixed model"}
-_HINTS = {"select": "smooth, such as s(x)", "quadrature": "random effect, such as (1 | group)"}
-_HINTS["criterion"] = "smooth or random effect"
+_KINDS = frozendict({"glm": "a GLM", "gam": "a GAM", "glmm": "a mixed model"})
+_HINTS = frozendict(
+    {
+        "select": "smooth, such as s(x)",
+        "quadrature": "random effect, such as (1 | group)",
+        "criterion": "smooth or random effect",
+    }
+)
 
 
 def fit_model(data: str, formula: str, options: dict[str, Any]) -> Fit:

@@ -1,36 +1,41 @@
 """The arguments and options that the commands share."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import click
 
-Command: TypeAlias = Callable[..., Any]
-Decorator: TypeAlias = Callable[[Command], Command]
+type Command = Callable[..., Any]
+type Decorator = Callable[[Command], Command]
 
-MODEL_OPTIONS = {
-    "family": (
-        "NAME",
-        "gaussian (default), binomial, poisson, gamma, inverse_gaussian, quasibinomial, quasipoisson, "
-        "negative_binomial, generalized_poisson, tweedie, beta or beta_binomial.",
-    ),
-    "link": ("NAME", "identity, log, logit, probit, cloglog, cauchit, inverse, inverse_squared or sqrt."),
-    "weights": ("COLUMN", "Precisions, or the trials of a binomial proportion."),
-    "frequency": ("COLUMN", "How many identical rows each row stands for."),
-    "offset": ("COLUMN", "Added to the linear predictor."),
-    "exposure": ("COLUMN", "Its log is added to the linear predictor."),
-    "vcov": ("KIND", "HC0 to HC3, for robust standard errors."),
-    "cluster": ("COLUMN", "Independent groups of rows, for clustered standard errors."),
-    "zero": ("FORMULA", "A model of excess zeros, such as '~ 1' or '~ x'."),
-    "hurdle": (bool, "Make the model of zeros a hurdle."),
-    "firth": (bool, "Firth's bias reduction."),
-    "start": ("B1,B2,...", "The coefficients to start from."),
-    "theta": (float, "Fix the negative binomial's theta."),
-    "power": (float, "Fix the Tweedie's power."),
-    "criterion": ("NAME", "REML (default), ML or GCV for a GAM's smoothness; REML or ML for a Gaussian mixed model."),
-    "select": (bool, "GAM: let whole smooths shrink to nothing."),
-    "quadrature": (int, "Mixed model: the points of adaptive quadrature. 1 is Laplace."),
-}
+MODEL_OPTIONS = frozendict(
+    {
+        "family": (
+            "NAME",
+            "gaussian (default), binomial, poisson, gamma, inverse_gaussian, quasibinomial, quasipoisson, "
+            "negative_binomial, generalized_poisson, tweedie, beta or beta_binomial.",
+        ),
+        "link": ("NAME", "identity, log, logit, probit, cloglog, cauchit, inverse, inverse_squared or sqrt."),
+        "weights": ("COLUMN", "Precisions, or the trials of a binomial proportion."),
+        "frequency": ("COLUMN", "How many identical rows each row stands for."),
+        "offset": ("COLUMN", "Added to the linear predictor."),
+        "exposure": ("COLUMN", "Its log is added to the linear predictor."),
+        "vcov": ("KIND", "HC0 to HC3, for robust standard errors."),
+        "cluster": ("COLUMN", "Independent groups of rows, for clustered standard errors."),
+        "zero": ("FORMULA", "A model of excess zeros, such as '~ 1' or '~ x'."),
+        "hurdle": (bool, "Make the model of zeros a hurdle."),
+        "firth": (bool, "Firth's bias reduction."),
+        "start": ("B1,B2,...", "The coefficients to start from."),
+        "theta": (float, "Fix the negative binomial's theta."),
+        "power": (float, "Fix the Tweedie's power."),
+        "criterion": (
+            "NAME",
+            "REML (default), ML or GCV for a GAM's smoothness; REML or ML for a Gaussian mixed model.",
+        ),
+        "select": (bool, "GAM: let whole smooths shrink to nothing."),
+        "quadrature": (int, "Mixed model: the points of adaptive quadrature. 1 is Laplace."),
+    }
+)
 """The kind of value that each takes, and its help."""
 
 
@@ -50,7 +55,7 @@ def _model_option(name: str, kind: object, text: str) -> Decorator:
     return click.option(*spellings, help=text, **({"metavar": kind} if isinstance(kind, str) else {"type": kind}))
 
 
-def one_of(*choices: str) -> "click.Choice[str]":
+def one_of(*choices: str) -> click.Choice[str]:
     return click.Choice(choices, case_sensitive=False)
 
 

@@ -13,7 +13,7 @@ from linkwise.fitted.base import FittedModel
 from linkwise.limits import Limit
 
 _ROWS = Limit("rows from --at", 1_000_000, "Take longer steps, or give the rows in a file with --new.")
-_TRUTHS = {"true": True, "t": True, "yes": True, "false": False, "f": False, "no": False}
+_TRUTHS = frozendict({"true": True, "t": True, "yes": True, "false": False, "f": False, "no": False})
 
 
 def read_at(settings: Sequence[str], model: FittedModel) -> dict[str, list[Any]]:

@@ -8,15 +8,17 @@ _VALUED = (
 )
 _FLAGS = "firth|hurdle|select|simultaneous|unconditional|exponentiate"
 _ARGUMENT = re.compile(rf"""(?<![\w'"`(])(?:({_FLAGS})=(?:True)?|({_VALUED})=(?!=)(?:"(\w+)")?(?=(\S?)))""")
-_PHRASES = {
-    "see confint()": "see the intervals",
-    "See summary()": "See 'linkwise fit'",
-    "with by=": "with --by ",
-    "by= must be another": "--by must be another",
-    "lw.glmm": "a mixed model",
-    "lw.gam": "a GAM",
-    "lw.glm": "a GLM",
-}
+_PHRASES = frozendict(
+    {
+        "see confint()": "see the intervals",
+        "See summary()": "See 'linkwise fit'",
+        "with by=": "with --by ",
+        "by= must be another": "--by must be another",
+        "lw.glmm": "a mixed model",
+        "lw.gam": "a GAM",
+        "lw.glm": "a GLM",
+    }
+)
 
 
 def in_options(message: str) -> str:

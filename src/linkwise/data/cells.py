@@ -37,7 +37,7 @@ class NumberStyle:
     with_comma: str | None
 
     @staticmethod
-    def of(cells: Iterable[str], separator: str = "") -> "NumberStyle":
+    def of(cells: Iterable[str], separator: str = "") -> NumberStyle:
         """Judge by the cells that can be read in only one way, and then by the separator."""
         telling = [cell for cell in cells if re.search(r"[.,]\d", cell) and not re.fullmatch(_EITHER_WAY, cell)]
         points, commas = (any(map(re.compile(_number_pattern(mark)).match, telling)) for mark in ".,")

@@ -12,7 +12,7 @@ import dask
 from linkwise.arrays import quiet
 from linkwise.data.frame import Frame, Kind, as_frame, header_name
 from linkwise.data.partitions import KEPT_BYTES, Partitions
-from linkwise.data.stores import Item, Result, Store, add, changed_items, not_in_memory
+from linkwise.data.stores import Store, add, changed_items, not_in_memory
 from linkwise.linalg.threads import single_threaded_blas
 
 _FAN_IN = 8
@@ -34,10 +34,10 @@ class DaskPartitions(Partitions):
                 kinds |= {name: kind for name, kind in found.items() if kind != "number"}
         return kinds
 
-    def map(self, task: Callable[[Frame], Result], columns: Sequence[str]) -> list[Result]:
+    def map[Result](self, task: Callable[[Frame], Result], columns: Sequence[str]) -> list[Result]:
         return _joined(dask.compute(*self.blocks(lambda frame: [task(frame)], columns)))
 
-    def keep(self, build: Callable[[Frame], list[Item]], columns: Sequence[str]) -> Store[Item]:
+    def keep[Item](self, build: Callable[[Frame], list[Item]], columns: Sequence[str]) -> Store[Item]:
         return _DaskStore(self, columns, build)
 
     def lazy_table(self, function: Callable[[Any], Any]) -> Any:
@@ -45,7 +45,7 @@ class DaskPartitions(Partitions):
         columns = shipped(self._table.head(1, npartitions=1)).iloc[:0]
         return self._table.map_partitions(shipped, meta=columns)
 
-    def blocks(self, build: Callable[[Frame], list[Item]], columns: Sequence[str]) -> list[Any]:
+    def blocks[Item](self, build: Callable[[Frame], list[Item]], columns: Sequence[str]) -> list[Any]:
         """A delayed list of items for each partition."""
         return _delayed(partial(_from_partition, build), self._selected(columns).to_delayed(), numbered=True)
 
@@ -54,7 +54,7 @@ class DaskPartitions(Partitions):
         return self._table[[header for header in self._table.columns if header_name(header) in wanted]]
 
 
-class _DaskStore(Store[Item]):
+class _DaskStore[Item](Store[Item]):
     """A cluster keeps the items, and rebuilds those of a worker that dies. Without one, only small items are kept."""
 
     def __init__(self, source: DaskPartitions, columns: Sequence[str], build: Callable[[Frame], list[Item]]) -> None:
@@ -66,10 +66,10 @@ class _DaskStore(Store[Item]):
     def __reduce__(self) -> tuple[Any, ...]:
         return _DaskStore, (self._source, self._columns, self._build)
 
-    def map(self, task: Callable[[Item], Result]) -> Iterator[Result]:
+    def map[Result](self, task: Callable[[Item], Result]) -> Iterator[Result]:
         return iter(_joined(self._compute(_delayed(partial(_each, task), self._current()))))
 
-    def total(self, task: Callable[[Item], Result]) -> Result:
+    def total[Result](self, task: Callable[[Item], Result]) -> Result:
         sums = _delayed(lambda items: _sum([_each(task, items)]), self._current())
         while len(sums) > 1:
             sums = [dask.delayed(_sum)(sums[start : start + _FAN_IN]) for start in range(0, len(sums), _FAN_IN)]
@@ -116,19 +116,19 @@ def _delayed(function: Callable[..., Any], parts: Sequence[Any], *, numbered: bo
     return [call(part, number) if numbered else call(part) for number, part in enumerate(parts)]
 
 
-def _from_partition(build: Callable[[Frame], list[Item]], table: Any, number: int) -> list[Item]:
+def _from_partition[Item](build: Callable[[Frame], list[Item]], table: Any, number: int) -> list[Item]:
     return build(as_frame(table).numbered_from(0, f" of partition {number}")) if len(table) else []
 
 
-def _each(task: Callable[[Item], Result], items: list[Item]) -> list[Result]:
+def _each[Item, Result](task: Callable[[Item], Result], items: list[Item]) -> list[Result]:
     return list(map(task, items))
 
 
-def _joined(lists: Sequence[list[Result]]) -> list[Result]:
+def _joined[Result](lists: Sequence[list[Result]]) -> list[Result]:
     return [value for values in lists for value in values]
 
 
-def _sum(lists: Sequence[list[Result]]) -> list[Result]:
+def _sum[Result](lists: Sequence[list[Result]]) -> list[Result]:
     """The sum of all their values, in a list that is empty if there are none."""
     values = _joined(lists)
     return [reduce(add, values)] if values else []

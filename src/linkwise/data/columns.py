@@ -3,7 +3,7 @@
 import string
 import unicodedata
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from linkwise.arrays import Floats, Ints
 
@@ -23,7 +23,7 @@ class Factor:
     """Whether the user's column says that its levels are ranked."""
 
 
-Column: TypeAlias = Floats | Factor
+type Column = Floats | Factor
 """Numbers are float64 with NaN for missing. They may be views of the caller's data: never write to them."""
 
 

@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+lazy import chardet
+lazy import clevercsv
 
 from linkwise.arrays import Ints
 from linkwise.data.cells import NumberStyle
@@ -51,8 +53,6 @@ def read_delimited(raw: bytes, file: str) -> Sheet:
 def _as_utf8(raw: bytes, file: str) -> bytes:
     if raw.isascii() and b"\0" not in raw:
         return raw
-    import chardet
-
     encoding = chardet.detect(raw, max_bytes=len(raw), include_encodings=_ENCODINGS)["encoding"]
     if encoding is None:
         raise DataError(f"The file {file} is not text. Save it as CSV, or end its name in .xlsx or .parquet.")
@@ -66,8 +66,6 @@ def _separator(lines: list[str], file: str) -> str:
         return " "
     if len(present) < 2:
         return present[0] if present else ","
-    import clevercsv
-
     dialect = clevercsv.Sniffer().sniff(sample[:50_000], delimiters=present)
     if dialect is None:
         raise DataError(f"The separator of {file} is unclear. Name it in a first line such as sep=;")

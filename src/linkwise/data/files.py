@@ -5,10 +5,13 @@ import io
 import os
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING
+lazy import zipfile
+lazy import zlib
 
 import numpy as np
 import polars as pl
+lazy import fastexcel
+lazy from fastexcel import ExcelReader
 
 from linkwise.data.cells import NumberStyle
 from linkwise.data.delimited import read_delimited
@@ -16,9 +19,6 @@ from linkwise.data.frame import Frame, as_frame
 from linkwise.data.sheets import HEAD_ROWS, Sheet, find_header
 from linkwise.data.streams import refuse_after_fork, scan_files
 from linkwise.errors import DataError, suggestion
-
-if TYPE_CHECKING:
-    from fastexcel import ExcelReader
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _PARQUET = (".parquet", ".pq", ".parq")
@@ -83,11 +83,6 @@ def _damaged(file: str, error: Exception) -> DataError:
 
 
 def _read_workbook(raw: bytes, file: str) -> Sheet:
-    import zipfile
-    import zlib
-
-    import fastexcel
-
     try:
         book = fastexcel.read_excel(_errors_as_text(raw))
         name, cells = _data_sheet(book)
@@ -103,8 +98,6 @@ def _read_workbook(raw: bytes, file: str) -> Sheet:
 
 def _errors_as_text(raw: bytes) -> bytes:
     """fastexcel reads #DIV/0! as an empty cell, and needs pyarrow to tell. So give such a cell the type of text."""
-    import zipfile
-
     if not raw.startswith(b"PK"):
         return raw
     with zipfile.ZipFile(io.BytesIO(raw)) as book:
@@ -118,7 +111,7 @@ def _errors_as_text(raw: bytes) -> bytes:
     return copy.getvalue()
 
 
-def _data_sheet(book: "ExcelReader") -> tuple[str, pl.DataFrame]:
+def _data_sheet(book: ExcelReader) -> tuple[str, pl.DataFrame]:
     """The first visible sheet with a column of numbers, or else the largest, as the text that a CSV file would hold."""
     largest = book.sheet_names[0], pl.DataFrame()
     for name in book.sheet_names:
@@ -126,7 +119,7 @@ def _data_sheet(book: "ExcelReader") -> tuple[str, pl.DataFrame]:
         if sheet.visible != "visible" or not sheet.width:
             continue
         numbers = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float").to_polars()
-        cells = pl.DataFrame(list(map(_exact_text, sheet.to_polars(), numbers)))
+        cells = pl.DataFrame(list(map(_exact_text, sheet.to_polars(), numbers, strict=False)))
         if any(2 * number.count() > max(2, text.count()) for number, text in zip(numbers, cells, strict=True)):
             return name, cells
         if cells.height > largest[1].height:

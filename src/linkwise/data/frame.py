@@ -2,18 +2,21 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
+lazy import narwhals as nw
 
 from linkwise.data.columns import Column, Factor
 from linkwise.data.libraries import convert, from_pandas, is_scalar, library_of, pandas_list
 from linkwise.data.values import SECONDS_PER_DAY, Kind, Typed, spread
 from linkwise.errors import DataError, suggestion
+lazy from linkwise.data.dates import dates_from_labels
+lazy from linkwise.data.files import read_file
 
 __all__ = ["Frame", "Kind", "Library", "as_frame", "column_from"]
 
-Library: TypeAlias = Literal["pandas", "polars", "pyarrow"]
+type Library = Literal["pandas", "polars", "pyarrow"]
 
 _REPEATED = -1
 
@@ -40,7 +43,7 @@ class Frame:
         self._converted: dict[str, Typed] = {}
 
     @staticmethod
-    def of_columns(columns: Mapping[str, Column], library: Library) -> "Frame":
+    def of_columns(columns: Mapping[str, Column], library: Library) -> Frame:
         """A frame over columns that are already converted. It pickles."""
         first = next(iter(columns.values()), ())
         return Frame(list(columns.values()), columns, _length(first), library)
@@ -60,8 +63,6 @@ class Frame:
         if kind not in ("date", "datetime"):
             return column
         if isinstance(column, Factor):
-            from linkwise.data.dates import dates_from_labels
-
             found, column = dates_from_labels(name, column, self.describe_row)
         if found in (kind, "number") or isinstance(column, Factor):
             return column
@@ -70,7 +71,7 @@ class Frame:
     def describe_row(self, index: int) -> str:
         return f"row {self._rows_before + index + 1}{self._partition}"
 
-    def numbered_from(self, rows_before: int, partition: str = "") -> "Frame":
+    def numbered_from(self, rows_before: int, partition: str = "") -> Frame:
         """Makes messages name the rows by their places in larger data."""
         self._rows_before, self._partition = rows_before, partition
         return self
@@ -155,8 +156,6 @@ def as_frame(data: Any) -> Frame:
     if isinstance(data, Mapping):
         return _from_mapping(data)
     if isinstance(data, str | os.PathLike):
-        from linkwise.data.files import read_file
-
         return read_file(data)
     if library == "dask" and hasattr(type(data), "merge"):
         raise DataError("A Dask DataFrame cannot be used here, where every row is needed at once. Compute it first.")
@@ -182,8 +181,6 @@ def _from_mapping(data: Mapping[Any, Any]) -> Frame:
 
 
 def _from_other_library(data: Any) -> Frame:
-    import narwhals as nw
-
     table = nw.from_native(data, pass_through=True)
     if isinstance(table, nw.DataFrame):
         return as_frame(table.to_polars())

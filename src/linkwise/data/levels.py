@@ -5,15 +5,14 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 
 from linkwise.data.columns import Factor
 from linkwise.errors import DataError
 
-DescribeRow: TypeAlias = Callable[[int], str]
-Tally: TypeAlias = dict[str, tuple[int, str]]
+type DescribeRow = Callable[[int], str]
+type Tally = dict[str, tuple[int, str]]
 """How often each label occurs and where it first does, in the order of those places."""
 
 NUMBER = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|[iI]nf(?:inity)?)"

@@ -4,6 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+lazy import pandas as pd
+lazy import polars as pl
+lazy import pyarrow as pa
 
 from linkwise.data.columns import Factor
 from linkwise.data.values import (
@@ -83,8 +86,6 @@ def from_pandas(array: Any, label: str) -> Typed:
     elif dtype.kind == "M":
         return from_numpy(np.asarray(array.tz_convert(None)), label)
 
-    import pandas as pd
-
     try:
         codes, distinct = pd.factorize(array)
     except TypeError:
@@ -100,8 +101,6 @@ def pandas_list(array: Any) -> list[Any]:
 
 
 def from_polars(series: Any, label: str) -> Typed:
-    import polars as pl
-
     dtype = series.dtype
     base = type(dtype)
     if base in (pl.Float64, pl.Int64, pl.Int32, pl.Date, pl.Datetime, pl.Duration):
@@ -121,15 +120,11 @@ def from_polars(series: Any, label: str) -> Typed:
 
 
 def _enum_codes(series: Any) -> Any:
-    import polars as pl
-
     codes = series.to_physical().cast(pl.Int32)
     return (codes.fill_null(-1) if codes.has_nulls() else codes).to_numpy()
 
 
 def from_arrow(array: Any, label: str) -> Typed:
-    import pyarrow as pa
-
     dtype, types = array.type, pa.types
     if types.is_integer(dtype) or types.is_floating(dtype) or types.is_decimal(dtype) or types.is_null(dtype):
         return Typed("number", np.asarray(array.cast(pa.float64(), safe=False)))
@@ -147,8 +142,6 @@ def from_arrow(array: Any, label: str) -> Typed:
 
 
 def _dictionary_parts(array: Any) -> tuple[Any, list[Any]]:
-    import pyarrow as pa
-
     if isinstance(array, pa.ChunkedArray):
         array = array.unify_dictionaries().combine_chunks()
     return np.asarray(array.indices.cast(pa.int32()).fill_null(-1)), array.dictionary.to_pylist()

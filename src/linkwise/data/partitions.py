@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from linkwise.data.frame import Frame, Kind, Library
-from linkwise.data.stores import Item, Result, Store
+from linkwise.data.stores import Store
 
 KEPT_BYTES = 2**27
 """Items that take less than this are kept in this machine's memory. Others are built again for each pass."""
@@ -16,11 +16,11 @@ class Partitions(ABC):
     library: Library
 
     @abstractmethod
-    def map(self, task: Callable[[Frame], Result], columns: Sequence[str]) -> Iterable[Result]:
+    def map[Result](self, task: Callable[[Frame], Result], columns: Sequence[str]) -> Iterable[Result]:
         """The task's result for a frame of each partition's `columns`, in order. Empty partitions are left out."""
 
     @abstractmethod
-    def keep(self, build: Callable[[Frame], list[Item]], columns: Sequence[str]) -> Store[Item]:
+    def keep[Item](self, build: Callable[[Frame], list[Item]], columns: Sequence[str]) -> Store[Item]:
         """A store of the items that `build` makes from each partition."""
 
     @abstractmethod
@@ -30,6 +30,6 @@ class Partitions(ABC):
     def lazy_table(self, function: Callable[[Any], Any]) -> Any:
         """A lazy table in the data's own library. `function` gives its rows for a table of each partition's rows."""
 
-    def narrowed(self, columns: Sequence[str]) -> "Frame | Partitions":
+    def narrowed(self, columns: Sequence[str]) -> Frame | Partitions:
         """These columns in memory, if that is better."""
         return self

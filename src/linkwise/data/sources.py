@@ -4,22 +4,22 @@ import copy
 import os
 import sys
 from collections.abc import Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 from linkwise.data.frame import Frame, as_frame
 from linkwise.data.libraries import library_of
 from linkwise.data.partitions import Partitions
+lazy from linkwise.data.clusters import DaskPartitions
+lazy from linkwise.data.files import parquet_files
+lazy from linkwise.data.streams import Stream
 
 __all__ = ["Partitions", "Source", "as_source", "lazy_source"]
 
-Source: TypeAlias = Frame | Partitions
+type Source = Frame | Partitions
 
 
 def as_source(data: Any) -> Source:
     if isinstance(data, str | os.PathLike):
-        from linkwise.data.files import parquet_files
-        from linkwise.data.streams import Stream
-
         data = Stream.of_files(files) if (files := parquet_files(data)) else data
     lazy = lazy_source(data)
     return as_frame(_snapshot(data)) if lazy is None else lazy.narrowed(lazy.names)
@@ -31,12 +31,8 @@ def lazy_source(data: Any) -> Partitions | None:
         return data
     library = library_of(data)
     if library == "polars" and hasattr(type(data), "collect_schema") and not hasattr(type(data), "height"):
-        from linkwise.data.streams import Stream
-
         return Stream(data)
     if library == "dask" and hasattr(type(data), "merge"):
-        from linkwise.data.clusters import DaskPartitions
-
         return DaskPartitions(data)
     return None
 

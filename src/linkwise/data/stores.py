@@ -3,24 +3,21 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from functools import reduce
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from linkwise.errors import MethodError
 from linkwise.linalg.threads import parallel_map
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
-
-class Store(ABC, Generic[Item]):
+class Store[Item](ABC):
     @abstractmethod
-    def map(self, task: Callable[[Item], Result]) -> Iterator[Result]:
+    def map[Result](self, task: Callable[[Item], Result]) -> Iterator[Result]:
         """The task's result for each item, in a fixed order. Keep results small: they may cross a network."""
 
     @abstractmethod
-    def transformed(self, change: Callable[[Item], Item]) -> "Store[Item]": ...
+    def transformed(self, change: Callable[[Item], Item]) -> Store[Item]: ...
 
-    def total(self, task: Callable[[Item], Result]) -> Result:
+    def total[Result](self, task: Callable[[Item], Result]) -> Result:
         """The sum of the results, entry by entry if they are tuples, in a fixed order."""
         return reduce(add, self.map(task))
 
@@ -29,30 +26,30 @@ class Store(ABC, Generic[Item]):
         raise not_in_memory(what)
 
 
-class MemoryStore(Store[Item]):
+class MemoryStore[Item](Store[Item]):
     def __init__(self, items: list[Item]) -> None:
         self._items = items
 
-    def map(self, task: Callable[[Item], Result]) -> Iterator[Result]:
+    def map[Result](self, task: Callable[[Item], Result]) -> Iterator[Result]:
         return parallel_map(task, self._items)
 
-    def total(self, task: Callable[[Item], Result]) -> Result:
+    def total[Result](self, task: Callable[[Item], Result]) -> Result:
         return task(self._items[0]) if len(self._items) == 1 else super().total(task)
 
-    def transformed(self, change: Callable[[Item], Item]) -> "MemoryStore[Item]":
+    def transformed(self, change: Callable[[Item], Item]) -> MemoryStore[Item]:
         return MemoryStore(list(self.map(change)))
 
     def items(self, what: str) -> list[Item]:
         return self._items
 
 
-def changed_items(change: Callable[[Item], Item], build: Callable[[Any], list[Item]], frame: Any) -> list[Item]:
+def changed_items[Item](change: Callable[[Item], Item], build: Callable[[Any], list[Item]], frame: Any) -> list[Item]:
     return list(map(change, build(frame)))
 
 
 def add(first: Any, second: Any) -> Any:
     if isinstance(first, tuple):
-        return tuple(map(add, first, second))
+        return tuple(map(add, first, second, strict=False))
     return None if first is None else first + second
 
 

@@ -12,7 +12,7 @@ import polars as pl
 
 from linkwise.data.frame import Frame, Kind, as_frame
 from linkwise.data.partitions import KEPT_BYTES, Partitions
-from linkwise.data.stores import Item, Result, Store, changed_items
+from linkwise.data.stores import Store, changed_items
 from linkwise.errors import DataError
 from linkwise.linalg.threads import parallel_map
 from linkwise.progress import track
@@ -41,7 +41,7 @@ class Stream(Partitions):
             return int(self._query.select(pl.len()).collect(engine="streaming").item())
 
     @staticmethod
-    def of_files(files: Sequence[Path]) -> "Stream":
+    def of_files(files: Sequence[Path]) -> Stream:
         return Stream(scan_files(files), files)
 
     def narrowed(self, columns: Sequence[str]) -> Frame | Partitions:
@@ -53,11 +53,11 @@ class Stream(Partitions):
     def kinds(self, columns: Sequence[str]) -> dict[str, Kind]:
         return as_frame(pl.DataFrame(schema={name: self._schema[name] for name in columns})).kinds(columns)
 
-    def map(self, task: Callable[[Frame], Result], columns: Sequence[str]) -> Iterator[Result]:
+    def map[Result](self, task: Callable[[Frame], Result], columns: Sequence[str]) -> Iterator[Result]:
         results = parallel_map(task, self._frames(columns))
         return track(results, f"Reading {self.n_rows:,} rows", -(-self.n_rows // PARTITION_ROWS))
 
-    def keep(self, build: Callable[[Frame], list[Item]], columns: Sequence[str]) -> Store[Item]:
+    def keep[Item](self, build: Callable[[Frame], list[Item]], columns: Sequence[str]) -> Store[Item]:
         return _StreamStore(self, columns, build)
 
     def lazy_table(self, function: Callable[[Any], Any]) -> pl.LazyFrame:
@@ -127,7 +127,7 @@ def refuse_after_fork() -> None:
     if _first_reader() != os.getpid():
         raise DataError(
             "This process was forked from one that had read a file, and polars cannot read after a fork. Give the data "
-            'as a table in memory, or start processes with multiprocessing.get_context("spawn").'
+            'as a table in memory, or start processes by "forkserver" or "spawn", as Python does by default.'
         )
 
 
@@ -142,7 +142,7 @@ def _can_seek(query: pl.LazyFrame) -> bool:
     return "Parquet SCAN" in plan and "SLICE: Positive { offset: 7, len: 3 }" in plan
 
 
-class _StreamStore(Store[Item]):
+class _StreamStore[Item](Store[Item]):
     """Builds its items again for each pass, unless the first pass finds that they are small enough to keep."""
 
     def __init__(self, stream: Stream, columns: Sequence[str], build: Callable[[Frame], list[Item]]) -> None:
@@ -153,7 +153,7 @@ class _StreamStore(Store[Item]):
     def __reduce__(self) -> tuple[Any, ...]:
         return _StreamStore, (self._stream, self._columns, self._build)
 
-    def map(self, task: Callable[[Item], Result]) -> Iterator[Result]:
+    def map[Result](self, task: Callable[[Item], Result]) -> Iterator[Result]:
         if self._kept is not None:
             parts = parallel_map(lambda packed: list(map(task, pickle.loads(packed))), self._kept)
         elif self._may_fit:
@@ -162,7 +162,7 @@ class _StreamStore(Store[Item]):
             parts = self._stream.map(lambda frame: list(map(task, self._build(frame))), self._columns)
         return (result for part in parts for result in part)
 
-    def _keeping(self, task: Callable[[Item], Result]) -> Iterator[list[Result]]:
+    def _keeping[Result](self, task: Callable[[Item], Result]) -> Iterator[list[Result]]:
         def run(frame: Frame) -> tuple[list[Result], bytes, int]:
             items = self._build(frame)
             # A pickle has a known size, and holds no view that would keep the whole partition alive.

@@ -1,19 +1,22 @@
 """Result tables, in the caller's library."""
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+lazy import pandas as pd
+lazy import polars as pl
+lazy import pyarrow as pa
 
 from linkwise.arrays import Bools
 from linkwise.data.columns import Factor
 from linkwise.data.frame import Frame, Library
 
-Table: TypeAlias = dict[str, Any]
+type Table = dict[str, Any]
 """Columns by name: NumPy arrays, lists or factors."""
 
-_Masked: TypeAlias = tuple[NDArray[Any], Bools | None]
+type _Masked = tuple[NDArray[Any], Bools | None]
 
 
 def to_native(
@@ -47,7 +50,7 @@ def to_native(
 def as_array(values: Any) -> NDArray[Any]:
     """Text comes back as an array of objects, with None for missing."""
     if isinstance(values, Factor):
-        return np.array([*values.levels, None], dtype=object).take(values.codes)
+        return np.asarray(np.array([*values.levels, None], dtype=object).take(values.codes))
     array = np.asarray(values)
     return np.array(values, dtype=object) if array.dtype.kind in "UT" else array
 
@@ -76,21 +79,15 @@ def _restored(frame: Frame, name: str) -> _Masked:
 
 def _for_pandas(values: NDArray[Any], missing: Bools | None) -> Any:
     if values.dtype.kind == "O":
-        import pandas as pd
-
         return pd.Series(_listed(values, missing)).array
     if missing is None:
         return values
     if values.dtype.kind == "b":
-        import pandas as pd
-
         return pd.arrays.BooleanArray(values, missing)
     return np.where(missing, np.datetime64("NaT") if values.dtype.kind == "M" else np.nan, values)
 
 
 def _for_polars(values: NDArray[Any], missing: Bools | None) -> Any:
-    import polars as pl
-
     if values.dtype.kind == "O":
         return pl.Series(_listed(values, missing), strict=False)
     series = pl.Series(values.copy())  # polars would share the memory, which may be a fit's own
@@ -98,8 +95,6 @@ def _for_polars(values: NDArray[Any], missing: Bools | None) -> Any:
 
 
 def _for_arrow(values: NDArray[Any], missing: Bools | None) -> Any:
-    import pyarrow as pa
-
     return pa.array(values.copy(), mask=missing)
 
 
@@ -111,25 +106,21 @@ def _listed(values: NDArray[Any], missing: Bools | None) -> Any:
 
 
 def _pandas_table(columns: dict[str, Any], index: Any) -> Any:
-    import pandas as pd
-
     return pd.DataFrame(columns, index=index)
 
 
 def _polars_table(columns: dict[str, Any], index: None) -> Any:
-    import polars as pl
-
     return pl.DataFrame(columns)
 
 
 def _arrow_table(columns: dict[str, Any], index: None) -> Any:
-    import pyarrow as pa
-
     return pa.table(columns)
 
 
-_BUILDERS: dict[Library, tuple[Any, Any]] = {
-    "pandas": (_for_pandas, _pandas_table),
-    "polars": (_for_polars, _polars_table),
-    "pyarrow": (_for_arrow, _arrow_table),
-}
+_BUILDERS: frozendict[Library, tuple[Any, Any]] = frozendict(
+    {
+        "pandas": (_for_pandas, _pandas_table),
+        "polars": (_for_polars, _polars_table),
+        "pyarrow": (_for_arrow, _arrow_table),
+    }
+)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from decimal import Decimal
 from numbers import Real
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,7 @@ from linkwise.arrays import Bools, Floats, Ints
 from linkwise.data.columns import Column, Factor, level_order, number_label
 from linkwise.errors import DataError
 
-Kind: TypeAlias = Literal["number", "date", "datetime", "factor"]
+type Kind = Literal["number", "date", "datetime", "factor"]
 
 SECONDS_PER_DAY = 86_400
 _BOOLEANS = (bool, np.bool_)

@@ -24,15 +24,15 @@ class Chunk:
             eta += self.offset
         return eta
 
-    def take(self, rows: Ints | Bools | slice) -> "Chunk":
+    def take(self, rows: Ints | Bools | slice) -> Chunk:
         offset = None if self.offset is None else self.offset[rows]
         cluster = None if self.cluster is None else self.cluster[rows]
         return Chunk(self.x.take(rows), self.response.take(rows), offset, cluster)
 
-    def with_x(self, x: Block) -> "Chunk":
+    def with_x(self, x: Block) -> Chunk:
         return replace(self, x=x)
 
-    def with_y(self, y: Floats) -> "Chunk":
+    def with_y(self, y: Floats) -> Chunk:
         return replace(self, response=self.response.with_y(y))
 
 

@@ -38,7 +38,7 @@ class Reduction:
 
     @staticmethod
     @lru_cache(maxsize=32)
-    def none(size: int) -> "Reduction":
+    def none(size: int) -> Reduction:
         nothing, nowhere = np.zeros((0, size)), np.zeros(0, dtype=np.intp)
         return Reduction(np.ones(size, dtype=bool), nothing, nowhere, nothing, nowhere)
 
@@ -65,9 +65,9 @@ class Reduction:
         """Rows of the solver's coefficients, as coefficients of the working columns."""
         spread = stack[:, : len(self.combined)] @ self.combinations
         spread[:, self.plain] += stack[:, len(self.combined) :]
-        return spread
+        return np.asarray(spread)
 
-    def then(self, later: "Reduction") -> "Reduction":
+    def then(self, later: Reduction) -> Reduction:
         """This one, followed by a reduction of its own columns that drops none."""
         stays, combined = later.plain[: len(self.combined)], self.leaders[later.combined]
         return replace(
@@ -169,4 +169,4 @@ def _squared_norms(combinations: Floats, chunk: Chunk) -> Floats:
 def _penalty_norms(combinations: Floats, penalty: Floats) -> Floats:
     norms = ((combinations @ penalty) * combinations).sum(axis=1)
     rounding = 1e-13 * (np.abs(combinations) @ np.sqrt(penalty.diagonal())) ** 2
-    return np.where(norms > rounding, norms, 0.0)
+    return np.asarray(np.where(norms > rounding, norms, 0.0))

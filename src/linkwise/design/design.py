@@ -200,21 +200,21 @@ class Design:
         each = whole.take(self.individuals(what))
         return replace(each, response=replace(each.response, frequency=None))
 
-    def with_chunk(self, chunk: Chunk) -> "Design":
+    def with_chunk(self, chunk: Chunk) -> Design:
         """The same columns over other rows, such as `unrepeated` with a simulated response. For refits only."""
         changed = copy.copy(self)
         changed.chunks, changed.n_rows, changed.is_refit = MemoryStore([chunk]), chunk.x.n_rows, True
         vars(changed).update(preview=None, coordinates=self.coordinates)
         return changed
 
-    def reweighted(self, weigh: Callable[[Chunk], Chunk]) -> tuple["Design", Floats]:
+    def reweighted(self, weigh: Callable[[Chunk], Chunk]) -> tuple[Design, Floats]:
         """The same model in columns that are sound under other weights, and the matrix that converts coefficients."""
         step = orthogonalisation(self.chunks.transformed(weigh), self.coordinates.columns)
         if step.changes_nothing:
             return self, np.eye(self.rank)
         return self.reduced(step), np.asarray(np.linalg.inv(step.spread(np.eye(self.rank)).T), dtype=float)
 
-    def reduced(self, step: Reduction) -> "Design":
+    def reduced(self, step: Reduction) -> Design:
         """The same model in the columns that `step` makes of the solver's."""
         changed = copy.copy(self)
         changed.reduction, changed.chunks = self.reduction.then(step), self.chunks.transformed(step.chunk)

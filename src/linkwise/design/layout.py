@@ -153,7 +153,7 @@ def _cells(rows: Rows, codings: tuple[Coding, ...]) -> Ints:
         lookup = np.arange(-skip, size, dtype=np.int32) * stride
         lookup[:skip] = width
         if len(codings) == 1:
-            return lookup.astype(np.min_scalar_type(width)).take(rows.codes(node))
+            return np.asarray(lookup.astype(np.min_scalar_type(width)).take(rows.codes(node)))
         cells = lookup.take(rows.codes(node)) if cells is None else cells + lookup.take(rows.codes(node))
         stride *= size
     assert cells is not None

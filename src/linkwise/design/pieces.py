@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import product
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from linkwise import limits
 from linkwise.design.roles import spoken
@@ -14,8 +14,8 @@ from linkwise.formula.model import Formula, Term, term_label
 from linkwise.formula.tree import Call, Chain, Constant, Group, Node
 from linkwise.terms.polynomials import RawPolynomial
 
-AtomKey: TypeAlias = tuple[str, int | None]
-Monomial: TypeAlias = dict[AtomKey, int]
+type AtomKey = tuple[str, int | None]
+type Monomial = dict[AtomKey, int]
 """The power of each numeric column: a variable's label, and which of its columns if it has several."""
 
 
@@ -53,7 +53,7 @@ class _Shape(NamedTuple):
     is_raw_polynomial: bool
 
 
-def pieces_of(formula: Formula, sample: Sample) -> "Pieces":
+def pieces_of(formula: Formula, sample: Sample) -> Pieces:
     levels, suffixes, transforms = sample.levels, sample.suffixes, sample.learnt.transforms
     labels = (node.label for node in formula.variables)
     shapes = (_Shape(levels.get(at), suffixes.get(at), isinstance(transforms.get(at), RawPolynomial)) for at in labels)
@@ -61,7 +61,7 @@ def pieces_of(formula: Formula, sample: Sample) -> "Pieces":
 
 
 @lru_cache(maxsize=32)
-def _pieces(formula: Formula, shapes: tuple[_Shape, ...]) -> "Pieces":
+def _pieces(formula: Formula, shapes: tuple[_Shape, ...]) -> Pieces:
     """Simulations and resampling fit one formula again and again."""
     return Pieces(formula, {node.label: shape for node, shape in zip(formula.variables, shapes, strict=True)})
 

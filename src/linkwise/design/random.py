@@ -132,7 +132,7 @@ class RandomTerm:
     """The effects of R's columns are this times the working ones."""
 
     @staticmethod
-    def learn(bar: Bar, factor: GroupingFactor, design: Design, rows: Rows) -> "RandomTerm":
+    def learn(bar: Bar, factor: GroupingFactor, design: Design, rows: Rows) -> RandomTerm:
         layout = Layout(bar.effects, design.sample)
         limits.RANDOM_COLUMNS.check(len(layout.names), f"({bar.source.label})")
         expansion = layout.expansion()

@@ -23,7 +23,7 @@ class ResponseReader:
     """The label that counts as 1, if the response is labels."""
 
     @staticmethod
-    def learn(node: Node, family: Family, sample: Sample) -> "ResponseReader":
+    def learn(node: Node, family: Family, sample: Sample) -> ResponseReader:
         if node.label in sample.suffixes and not (family.has_trials and _is_pair(node)):
             hint = "Give two columns" if family.has_trials else 'Use family="binomial"'
             raise node.error(

@@ -27,7 +27,7 @@ class Roles:
     given: dict[str, Column] = field(default_factory=dict)
 
     @staticmethod
-    def read(source: Source, **arguments: Any) -> "Roles":
+    def read(source: Source, **arguments: Any) -> Roles:
         """From the arguments of a fitter, each a column's name, an expression, an array or None."""
         given: dict[str, Column] = {}
         nodes = {role: role_node(role, value, source, given) for role, value in arguments.items() if value is not None}

@@ -27,7 +27,7 @@ class Rows:
         """Where these rows are in the frame."""
         return np.arange(self.at.start, self.at.stop) if isinstance(self.at, slice) else self.at
 
-    def part(self, start: int, stop: int) -> "Rows":
+    def part(self, start: int, stop: int) -> Rows:
         at = self.at
         stop = min(stop, self.n_rows)
         rows = Rows(

@@ -13,7 +13,7 @@ from linkwise.data.columns import Factor
 from linkwise.data.frame import Frame
 from linkwise.data.levels import Tally, check_tallies, check_text_levels, tally_labels
 from linkwise.data.sources import Source
-from linkwise.data.stores import Item, MemoryStore, Result, Store, not_in_memory
+from linkwise.data.stores import MemoryStore, Store, not_in_memory
 from linkwise.design.identifiers import refuse_identifiers, refuse_many_levels
 from linkwise.design.roles import Roles, spoken
 from linkwise.design.rows import Rows, incomplete_rows
@@ -63,11 +63,11 @@ class _Reader:
         absent = incomplete_rows(scope, self.nodes)
         return Rows(scope, slice(0, scope.frame.n_rows) if absent is None else np.flatnonzero(~absent), self.levels)
 
-    def on_scope(self, task: Callable[[Scope], Result], frame: Frame) -> Result:
+    def on_scope[Result](self, task: Callable[[Scope], Result], frame: Frame) -> Result:
         with np.errstate(all="ignore"):
             return task(self.scope(frame))
 
-    def on_rows(self, task: Callable[[Rows], Result], frame: Frame) -> Result:
+    def on_rows[Result](self, task: Callable[[Rows], Result], frame: Frame) -> Result:
         return self.on_scope(lambda scope: task(self.complete(scope)), frame)
 
     def survey(self, rows: Rows, *, is_whole: bool) -> _Survey:
@@ -168,13 +168,13 @@ class Sample:
         columns = _columns([node, *(roles.numeric if roles else ())], self.source, self.roles)
         return self.source.map(partial(self._reader.on_scope, visit), columns)
 
-    def each(self, task: Callable[[Rows], Result]) -> list[Result]:
+    def each[Result](self, task: Callable[[Rows], Result]) -> list[Result]:
         """The task's result for the complete rows of each partition."""
         if isinstance(self.source, Frame):
             return [task(self.rows("This"))]
         return list(self.source.map(partial(self._reader.on_rows, task), self.columns))
 
-    def keep(self, build: Callable[[Rows], list[Item]]) -> Store[Item]:
+    def keep[Item](self, build: Callable[[Rows], list[Item]]) -> Store[Item]:
         if isinstance(self.source, Frame):
             return MemoryStore(build(self.rows("This")))
         return self.source.keep(partial(self._reader.on_rows, build), self.columns)

@@ -34,34 +34,38 @@ __all__ = [
     "as_family",
 ]
 
-FAMILIES: dict[str, type[Family]] = {
-    family.name: family
-    for family in (
-        Gaussian,
-        Binomial,
-        Poisson,
-        Gamma,
-        InverseGaussian,
-        QuasiBinomial,
-        QuasiPoisson,
-        NegativeBinomial,
-        GeneralizedPoisson,
-        Tweedie,
-        Beta,
-        BetaBinomial,
-    )
-}
+FAMILIES: frozendict[str, type[Family]] = frozendict(
+    {
+        family.name: family
+        for family in (
+            Gaussian,
+            Binomial,
+            Poisson,
+            Gamma,
+            InverseGaussian,
+            QuasiBinomial,
+            QuasiPoisson,
+            NegativeBinomial,
+            GeneralizedPoisson,
+            Tweedie,
+            Beta,
+            BetaBinomial,
+        )
+    }
+)
 
-_OTHER_NAMES = {
-    "nb": "negative_binomial",
-    "negbin": "negative_binomial",
-    "nbinom2": "negative_binomial",
-    "genpois": "generalized_poisson",
-    "tw": "tweedie",
-    "betar": "beta",
-    "beta_family": "beta",
-    "betabinomial": "beta_binomial",
-}
+_OTHER_NAMES = frozendict(
+    {
+        "nb": "negative_binomial",
+        "negbin": "negative_binomial",
+        "nbinom2": "negative_binomial",
+        "genpois": "generalized_poisson",
+        "tw": "tweedie",
+        "betar": "beta",
+        "beta_family": "beta",
+        "betabinomial": "beta_binomial",
+    }
+)
 """As mgcv and glmmTMB spell them."""
 
 

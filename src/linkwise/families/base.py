@@ -5,7 +5,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
-from typing import ClassVar, Literal, NamedTuple, Self, TypeAlias
+from typing import ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,7 +16,7 @@ from linkwise.families.derivatives import MeanDerivatives, RowTerms, ShapeTerms,
 from linkwise.families.links import Link, as_link
 from linkwise.families.response import Response, weighted
 
-Curvature: TypeAlias = Literal["expected", "observed"]
+type Curvature = Literal["expected", "observed"]
 
 # How far inside a finite end of the linear predictor's range a row that rests on it is evaluated.
 _INSIDE = 1e-50
@@ -153,7 +153,7 @@ class Family(ABC):
         loss = -self.row_log_likelihood(response, self.link.inverse(self._inside(response.y, eta)), 1.0)
         return ShapeTerms(loss, score, weight, none, none.reshape(0, *none.shape), none, none)
 
-    def nests(self, smaller: "Family") -> int | None:
+    def nests(self, smaller: Family) -> int | None:
         """None unless `smaller` is this family or a special case of it; else how many parameters it puts on a bound."""
         return 0 if repr(smaller) == repr(self) else None
 

@@ -69,7 +69,7 @@ class Beta(ProportionFamily):
     @quiet
     def log_likelihood(self, y: Numbers, mu: Numbers, dispersion: Numbers = 1.0, trials: Numbers = 1.0) -> Floats:
         response = Response(np.asarray(y, dtype=float))
-        first, second = self.sides(response, np.log(mu), np.log1p(np.negative(mu)), 0)
+        first, second = self.sides(response, np.log(np.asarray(mu)), np.log1p(-np.asarray(mu)), 0)
         inside = -first.loss - second.loss - self.constant(response)[0]
         return np.where((response.y <= 0) | (response.y >= 1), -np.inf, inside)
 

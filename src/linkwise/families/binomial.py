@@ -94,7 +94,7 @@ class Binomial(_BinomialVariance):
     def log_likelihood(self, y: Numbers, mu: Numbers, dispersion: Numbers = 1.0, trials: Numbers = 1.0) -> Floats:
         failures = np.subtract(trials, y)
         log_probability = self.log_ways(y, trials) + special.xlogy(y, mu) + special.xlog1py(failures, np.negative(mu))
-        return np.where(np.less(y, 0) | (failures < 0), -np.inf, log_probability)
+        return np.asarray(np.where(np.less(y, 0) | (failures < 0), -np.inf, log_probability))
 
     def cdf(self, y: Numbers, mu: Numbers, dispersion: Numbers = 1.0, trials: Numbers = 1.0) -> Floats:
         k = np.floor(y)

@@ -1,12 +1,12 @@
 """The derivatives that a family hands to the solvers, for each row."""
 
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
 from linkwise.arrays import Floats, Numbers
 
-MeanDerivatives: TypeAlias = tuple[Numbers, Numbers, Numbers]
+type MeanDerivatives = tuple[Numbers, Numbers, Numbers]
 
 
 class RowTerms(NamedTuple):

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 from scipy import special
+lazy from scipy import stats
 
 from linkwise.arrays import Bools, Floats, Numbers, quiet
 from linkwise.families.base import Edge, Family
@@ -52,8 +53,6 @@ class InverseGaussian(Family):
 
     @quiet
     def quantile(self, p: Numbers, mu: Numbers, dispersion: Numbers = 1.0, trials: Numbers = 1.0) -> Floats:
-        from scipy import stats
-
         return np.asarray(stats.invgauss.ppf(p, np.multiply(mu, dispersion), scale=np.divide(1, dispersion)))
 
     def sample(self, rng: np.random.Generator, mu: Floats, dispersion: Numbers = 1.0, trials: Numbers = 1.0) -> Floats:

@@ -245,10 +245,12 @@ class Sqrt(_Power):
     exponent = 2.0
 
 
-LINKS: dict[str, Link] = {
-    link.name: link
-    for link in (Identity(), Log(), Logit(), Probit(), Cloglog(), Cauchit(), Inverse(), InverseSquared(), Sqrt())
-}
+LINKS: frozendict[str, Link] = frozendict(
+    {
+        link.name: link
+        for link in (Identity(), Log(), Logit(), Probit(), Cloglog(), Cauchit(), Inverse(), InverseSquared(), Sqrt())
+    }
+)
 
 
 def as_link(link: Link | str) -> Link:

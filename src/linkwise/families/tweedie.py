@@ -148,7 +148,9 @@ class Tweedie(ShapedFamily):
         """At zero, the log of the probability of a zero."""
         amounts = np.asarray(y, dtype=float)
         peak = self._peak(amounts, dispersion, derivatives=False)[0]
-        return np.where(amounts < 0, -np.inf, peak - 0.5 * self.unit_deviance(amounts, np.asarray(mu)) / dispersion)
+        return np.asarray(
+            np.where(amounts < 0, -np.inf, peak - 0.5 * self.unit_deviance(amounts, np.asarray(mu)) / dispersion)
+        )
 
     def _rate_and_scale(self, mu: Numbers, dispersion: Numbers) -> tuple[Floats, Floats]:
         """The mean number of gamma variables in the sum, and the scale of each."""

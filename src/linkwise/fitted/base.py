@@ -190,17 +190,17 @@ class FittedModel(ABC):
             f'The r* correction is not available for a {self.title.lower()}. Use method="{self.default_method}".'
         )
 
-    def comparable(self, others: "list[FittedModel]") -> "FittedModel":
+    def comparable(self, others: list[FittedModel]) -> FittedModel:
         """This model, refitted if need be so that its likelihood can be compared with theirs."""
         return self
 
-    def boundary_parameters(self, smaller: "FittedModel") -> int | None:
+    def boundary_parameters(self, smaller: FittedModel) -> int | None:
         """Given that the columns of `smaller` lie within ours: None if it is still not a special case of this model,
         else how many of our further parameters it puts on their boundary (a zero variance, no overdispersion).
         """
         return 0 if type(smaller) is type(self) and repr(smaller.family) == repr(self.family) else None
 
-    def gain_over(self, smaller: "FittedModel") -> tuple[float, float, float]:
+    def gain_over(self, smaller: FittedModel) -> tuple[float, float, float]:
         """The likelihood-ratio chi-square against a model nested in this one, its df, and the denominator df of F."""
         count = self.n_parameters - smaller.n_parameters
         if self.family.estimates_dispersion and repr(smaller.family) == repr(self.family):
@@ -252,7 +252,7 @@ class FittedModel(ABC):
         """Extra columns for a table of predictions."""
         return {}
 
-    def adjusted(self, **options: Any) -> "tuple[FittedModel, dict[str, Any]]":
+    def adjusted(self, **options: Any) -> tuple[FittedModel, dict[str, Any]]:
         """The model as some options ask to see it (with another covariance, say), and the options left over."""
         return self, options
 
@@ -277,7 +277,7 @@ class FittedModel(ABC):
         return self.family.simulate(rng, chunk.response, np.broadcast_to(mu, (count, len(mu))), self.dispersion)
 
     @abstractmethod
-    def refit(self, y: Floats) -> "FittedModel":
+    def refit(self, y: Floats) -> FittedModel:
         """The same model, with the same working columns, fitted to one row of `simulate`."""
 
     def refit_many(self, responses: Floats) -> tuple[Floats, Bools]:

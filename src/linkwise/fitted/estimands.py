@@ -23,7 +23,7 @@ class Scale:
     high: float = math.inf
 
     @staticmethod
-    def of_mean(family: Family) -> "Scale":
+    def of_mean(family: Family) -> Scale:
         return Scale(family.link, family.edges[0].eta, family.edges[1].eta)
 
     def answer(self, values: Floats) -> Floats:
@@ -69,7 +69,7 @@ class Estimands(ABC):
 
     def pullback(self, params: Floats, weights: Floats) -> Floats:
         """The gradient of weights @ values."""
-        return weights @ self.at(params)[1]
+        return np.asarray(weights @ self.at(params)[1])
 
     def variances(self, params: Floats, covariance: Floats) -> Floats:
         return quadratic_rows(self.at(params)[1], covariance)
@@ -82,12 +82,12 @@ class Estimands(ABC):
         """`count` rows of draws of any error in the values that does not come from the parameters."""
         return 0.0
 
-    def take(self, which: Ints) -> "Estimands":
+    def take(self, which: Ints) -> Estimands:
         taken = SmoothEstimands(partial(_rows_of, self, which), len(which), self.scale, self._estimable_at(which))
         taken.not_profilable = self.not_profilable
         return taken
 
-    def as_linear(self, size: int) -> "LinearEstimands":
+    def as_linear(self, size: int) -> LinearEstimands:
         """The quicker form of estimands that the caller knows to be linear in the `size` parameters."""
         shifts, rows = self.at(np.zeros(size))
         linear = LinearEstimands(rows, shifts, self.scale, self.estimable)
@@ -126,7 +126,7 @@ class LinearEstimands(Estimands):
         part = covariance[: self.rows.n_columns, : self.rows.n_columns]
         return self.rows.row_quadratic(part) if self.rows.slots else quadratic_rows(self.rows.dense, part)
 
-    def take(self, which: Ints) -> "Estimands":
+    def take(self, which: Ints) -> Estimands:
         shift = None if self.shift is None else self.shift[which]
         taken = LinearEstimands(self.rows.take(which), shift, self.scale, self._estimable_at(which))
         taken.not_profilable = self.not_profilable

@@ -147,7 +147,7 @@ class GlmModel(FittedModel):
             )
         return super().boundary_parameters(smaller)
 
-    def refit(self, y: Floats) -> "GlmModel":
+    def refit(self, y: Floats) -> GlmModel:
         return GlmModel(
             self.design.with_chunk(self.design.unrepeated("A refit").with_y(y)), firth=self.firth, vcov=self._vcov
         )

@@ -20,7 +20,7 @@ def sandwich(design: Design, chunks: Store[Chunk], family: Family, params: Float
     """`bread` is the inverse of the information at a dispersion of one."""
     meat = chunks.total(partial(_meat, family, params, bread, kind)).matrix()
     size = design.n_observations
-    return bread @ meat @ bread * (size / np.float64(size - design.rank) if kind == "HC1" else 1.0)
+    return np.asarray(bread @ meat @ bread * (size / np.float64(size - design.rank) if kind == "HC1" else 1.0))
 
 
 def clustered_sandwich(

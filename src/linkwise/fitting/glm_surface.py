@@ -63,7 +63,7 @@ class GlmSurface(Surface):
     def _resolution(self) -> float:
         """The least scale at which rounding still lets the loss tell two fits apart."""
         rows, mass, _, squares = self._moments
-        size = np.sqrt(np.float64(squares / mass))
+        size = np.sqrt(np.asarray(squares / mass, dtype=float))
         relative = float(size * size / self.family.variance(np.minimum(size, 0.5 * self.family.mean_range[1])))
         if not math.isfinite(relative) or not relative:
             return 1e-8

@@ -45,7 +45,7 @@ class Solution:
             "for these data: try another link, fewer terms, or start=."
         )
 
-    def required(self, what: str = "The fit") -> "Solution":
+    def required(self, what: str = "The fit") -> Solution:
         if not self.converged:
             raise self.failure(what)
         return self

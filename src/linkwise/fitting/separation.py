@@ -9,6 +9,8 @@ from functools import partial
 
 import numpy as np
 from scipy import linalg
+lazy from scipy import optimize, sparse
+lazy from scipy.optimize import nnls
 
 from linkwise import limits
 from linkwise.arrays import Bools, Floats
@@ -49,8 +51,6 @@ class Recession:
         """For each combination of the coefficients: 0 if it is finite, the sign of its infinity, or nan if the data
         let it go either way.
         """
-        from scipy.optimize import nnls
-
         along = gradients @ self.null
         lengths, moves = np.linalg.norm(along, axis=1), np.flatnonzero(self.moves(gradients))
         sides = np.where(gradients[moves] @ self.direction < 0, -1.0, 1.0)
@@ -129,7 +129,7 @@ def _faces(family: Family, null: Floats, chunk: Chunk) -> Floats:
 
 def _distinct_rows(rows: Floats) -> tuple[Floats, np.ndarray]:
     # Equal rows have equal projections, and one sort of those is far quicker than sorting rows.
-    mixer = np.random.default_rng(0).normal(size=rows.shape[1])
+    mixer: Floats = np.random.default_rng(0).standard_normal(int(rows.shape[1]))
     _, first, which = np.unique(np.round(rows @ mixer, 13), return_index=True, return_inverse=True)
     return rows[first], which
 
@@ -144,8 +144,6 @@ def _edges(cone: Floats, inside: Floats) -> Floats:
 
 def _linear_programme(faces: Floats) -> tuple[Bools, Floats]:
     """The faces that some z with faces @ z >= 0 is strictly inside, and a z that is inside all of those."""
-    from scipy import optimize, sparse
-
     count, size = faces.shape
     unit = faces / np.linalg.norm(faces, axis=1, keepdims=True)
     result = optimize.linprog(

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from linkwise.fitting.surface import Surface, Walls
 from linkwise.linalg.cholesky import damped_cholesky
 from linkwise.linalg.quadratic import binding_walls, definite, equality_step
 
-Constraint: TypeAlias = Callable[[Floats], tuple[Floats, Floats]]
+type Constraint = Callable[[Floats], tuple[Floats, Floats]]
 """Gives the values that must be zero, and their Jacobian."""
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import TypeAlias
 
 from linkwise import limits
 from linkwise.errors import suggestion
@@ -12,9 +11,9 @@ from linkwise.formula.tree import Call, Chain, Constant, Group, Name, Node, Unar
 
 SMOOTH_FUNCTIONS = frozenset({"s", "te", "ti", "t2"})
 
-Term: TypeAlias = tuple[Node, ...]
+type Term = tuple[Node, ...]
 """The variables of a main effect or interaction, in the order in which the formula first names them."""
-_Terms: TypeAlias = dict[int, None]
+type _Terms = dict[int, None]
 """An ordered set of terms, each a bit mask of its variables."""
 
 

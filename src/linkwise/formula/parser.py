@@ -20,23 +20,27 @@ _TOKEN = re.compile(
 )
 # R's order, from the loosest binding.
 _LEVELS = ("=", "~", "| ||", "& &&", "!", "< > <= >= == !=", "+ -", "* /", "%in% %% %/%", ":", "sign", "^")
-_PRECEDENCE = {operator: level for level, operators in enumerate(_LEVELS) for operator in operators.split()}
-_FOREIGN = {
-    "$": "Name the column alone, without its table.",
-    **dict.fromkeys("[]", "Name the column alone. Write a list of values as c(1, 2)."),
-    **dict.fromkeys("{}", "Put arithmetic inside I()."),
-    **dict.fromkeys("\u2018\u2019\u201c\u201d", "Use straight quotation marks."),
-    **dict.fromkeys("\u2013\u2212", "Use a plain minus sign."),
-}
-_LITERALS: dict[str, float | bool | None] = {
-    "TRUE": True,
-    "FALSE": False,
-    "True": True,
-    "False": False,
-    "NULL": None,
-    "NA": math.nan,
-    "Inf": math.inf,
-}
+_PRECEDENCE = frozendict({operator: level for level, operators in enumerate(_LEVELS) for operator in operators.split()})
+_FOREIGN = frozendict(
+    {
+        "$": "Name the column alone, without its table.",
+        **dict.fromkeys("[]", "Name the column alone. Write a list of values as c(1, 2)."),
+        **dict.fromkeys("{}", "Put arithmetic inside I()."),
+        **dict.fromkeys("\u2018\u2019\u201c\u201d", "Use straight quotation marks."),
+        **dict.fromkeys("\u2013\u2212", "Use a plain minus sign."),
+    }
+)
+_LITERALS: frozendict[str, float | bool | None] = frozendict(
+    {
+        "TRUE": True,
+        "FALSE": False,
+        "True": True,
+        "False": False,
+        "NULL": None,
+        "NA": math.nan,
+        "Inf": math.inf,
+    }
+)
 
 
 class _Token(NamedTuple):

@@ -25,17 +25,17 @@ class Node:
         raise NotImplementedError
 
     @property
-    def children(self) -> tuple["Node", ...]:
+    def children(self) -> tuple[Node, ...]:
         return ()
 
-    def walk(self) -> Iterator["Node"]:
+    def walk(self) -> Iterator[Node]:
         """Every node, the inner ones first."""
         for child in self.children:
             yield from child.walk()
         yield self
 
     @cached_property
-    def names(self) -> tuple["Name", ...]:
+    def names(self) -> tuple[Name, ...]:
         return tuple(node for node in self.walk() if isinstance(node, Name))
 
     @cached_property

@@ -27,7 +27,7 @@ def checked_count(name: str, count: object, least: int = 1) -> int:
 def generator(seed: object) -> np.random.Generator:
     try:
         return np.random.default_rng(seed)  # type: ignore[arg-type]
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise OptionError(f"seed={seed!r} must be a whole number, 0 or more.") from None
 
 
@@ -72,7 +72,7 @@ class Bootstrap:
                     continue
                 try:
                     refit = model.refit(y)
-                except (ConvergenceError, DataError):
+                except ConvergenceError, DataError:
                     yield None
                 else:
                     yield refit.params if refit.settle(refit.coefficients).irregular is None else refit

@@ -21,7 +21,7 @@ from linkwise.inference.multiplicity import Adjustment
 from linkwise.inference.wald import estimates
 from linkwise.terms.values import label_of
 
-KINDS = {"difference": "identity", "ratio": "log", "odds_ratio": "logit"}
+KINDS = frozendict({"difference": "identity", "ratio": "log", "odds_ratio": "logit"})
 """Each is a difference under this link."""
 
 

@@ -109,7 +109,7 @@ class Experiment:
         results = [np.full((3, len(self.labels(line.target))), np.nan) for line in lines]
         try:
             refit = self.model.refit(y)
-        except (ConvergenceError, DataError):
+        except ConvergenceError, DataError:
             return results
         shared = Request.of(refit.adjusted(**self.options)[0], self.level, None, self.replicates, seed)
         for line, result in zip(lines, results, strict=True):
@@ -134,7 +134,7 @@ class Experiment:
                         prediction_table(model, self.rows, "response", request, is_band, options), truth.means
                     )
                     yield at, _jointly(scored) if is_band else scored
-            except (MethodError, ConvergenceError):
+            except MethodError, ConvergenceError:
                 continue
 
     def _predicted(self, refit: FittedModel, truth: Truth, method: str) -> Floats:

@@ -194,7 +194,7 @@ def _number(function: Callable[[Mapping[str, float]], Any], values: _Values) -> 
     except KeyError as missing:
         name = str(missing.args[0])
         raise OptionError(f"The model has no coefficient '{name}'. {suggestion(name, values.spellings)}") from None
-    except (OverflowError, ZeroDivisionError):
+    except OverflowError, ZeroDivisionError:
         return math.nan
     except ValueError:
         # math.log and its kin refuse what NumPy calls nan, and a search may well step there.

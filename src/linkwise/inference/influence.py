@@ -39,7 +39,7 @@ def leverage(model: FittedModel) -> Floats:
     )
     if (frequency := joined_response(chunks).frequency) is not None:
         hat = np.where(frequency > 0, hat / frequency, 0.0)
-    return np.where(hat > 1 - 1e-9, 1.0, hat)
+    return np.asarray(np.where(hat > 1 - 1e-9, 1.0, hat))
 
 
 def _model_variances(model: FittedModel, rows: Rows) -> list[Floats]:

@@ -28,7 +28,7 @@ class Request:
     @staticmethod
     def of(
         model: FittedModel, level: float, method: str | None, replicates: int = 2000, seed: int | None = 0
-    ) -> "Request":
+    ) -> Request:
         chosen = model.default_method if method is None else choose("method", method, METHODS)
         return Request(checked_level(level), chosen, Bootstrap(model, replicates, seed))
 

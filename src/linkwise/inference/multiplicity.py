@@ -10,14 +10,16 @@ from linkwise.inference.reference import critical_value, p_values
 from linkwise.inference.simultaneous import LargestT
 
 ADJUSTMENTS = ("none", "holm", "bonferroni", "bh", "max-t")
-_SPELLINGS = {
-    "fdr": "bh",
-    "benjamini-hochberg": "bh",
-    "maxt": "max-t",
-    "single-step": "max-t",
-    "mvt": "max-t",
-    "tukey": "max-t",
-}
+_SPELLINGS = frozendict(
+    {
+        "fdr": "bh",
+        "benjamini-hochberg": "bh",
+        "maxt": "max-t",
+        "single-step": "max-t",
+        "mvt": "max-t",
+        "tukey": "max-t",
+    }
+)
 
 
 class Adjustment:

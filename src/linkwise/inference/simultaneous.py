@@ -9,6 +9,8 @@ from collections.abc import Callable
 
 import numpy as np
 from scipy import special
+lazy from scipy.optimize import brentq
+lazy from scipy.stats import qmc
 
 from linkwise import limits
 from linkwise.arrays import Floats
@@ -38,8 +40,6 @@ class LargestT:
         return np.asarray(np.clip(joint, single, np.minimum(self.count * single, 1.0)))
 
     def critical_value(self, level: float) -> float:
-        from scipy.optimize import brentq
-
         low, high = (float(critical_value(1 - (1 - level) / shares, self.df)) for shares in (1, max(self.count, 1)))
         if self.rank + self._n_irregular <= 1 or not self._tail(low) > 1 - level:
             return low
@@ -89,8 +89,6 @@ class LargestT:
 
     def _largest(self, rows_of: Callable[[Estimands], Floats]) -> Floats:
         """The largest |statistic| in each direction at radius one, as the means of equal bins."""
-        from scipy.stats import qmc
-
         power = int(np.clip(math.log2(_WORK / (self.count * (self.rank + 2))), 10, 15))
         directions = special.ndtri(qmc.Sobol(self.rank, rng=0).random_base2(power).clip(1e-12, 1 - 1e-12))
         directions /= np.linalg.norm(directions, axis=1, keepdims=True)

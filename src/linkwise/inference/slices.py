@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from scipy import ndimage
 
 from linkwise.arrays import Bools, Floats, Ints
 from linkwise.data.columns import Column, Factor
@@ -64,7 +65,7 @@ class Slice:
     @staticmethod
     def of(
         model: FittedModel, variable: str | None, by: str | None, at: Mapping[str, Any] | None, points: int
-    ) -> "Slice":
+    ) -> Slice:
         if at is not None and not isinstance(at, Mapping):
             raise OptionError("at= must be a dict of predictors and their values, such as {'size': 2}.")
         predictors = model.design.columns_of(model.predictors)
@@ -202,8 +203,6 @@ def with_gaps(values: Floats, rows: Rows) -> Floats:
 
 def far_from_data(grids: Sequence[Floats], seen: Sequence[Floats]) -> Bools:
     """Which nodes of an even grid have no row of the data within a tenth of its width."""
-    from scipy import ndimage
-
     empty = np.ones([len(grid) for grid in grids], dtype=bool)
     if not len(seen[0]):
         return ~empty

@@ -6,6 +6,7 @@ from functools import cached_property, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from scipy import sparse
 
 from linkwise.arrays import Bools, Floats
 from linkwise.data.tables import Table
@@ -23,7 +24,7 @@ from linkwise.linalg.cholesky import damped_cholesky
 from linkwise.linalg.quadratic import split_space
 from linkwise.progress import track
 
-_TYPES = {1: 1, 2: 2, 3: 3, "I": 1, "II": 2, "III": 3}
+_TYPES = frozendict({1: 1, 2: 2, 3: 3, "I": 1, "II": 2, "III": 3})
 _FEW = 8
 """Up to this many constraints are cheaper to hold than to eliminate."""
 
@@ -94,8 +95,6 @@ def _comparisons(model: FittedModel, kind: int) -> Iterator[_Comparison]:
 
 
 def _dropped(model: FittedModel, first: int, design: Design, columns: Bools) -> Floats:
-    from scipy import sparse
-
     return _constraints(model, first, design, sparse.eye_array(len(columns), format="csr")[np.flatnonzero(columns)])
 
 
@@ -115,8 +114,6 @@ def _constraints(model: FittedModel, first: int, design: Design, rows: Any) -> F
 
 def _averaged(design: Design, place: int, above: list[int]) -> Any:
     """A term's effects averaged equally over the levels of the other factors that it interacts with."""
-    from scipy import sparse
-
     blocks, pieces = [], design.layout.pieces
     for own in (piece for piece in pieces if piece.term == place):
         block = sparse.csr_array((len(own.columns), len(design.names)))
@@ -129,8 +126,6 @@ def _averaged(design: Design, place: int, above: list[int]) -> Any:
 
 def _shares(own: Piece, piece: Piece) -> Any:
     """What the coefficients of `piece` add to the averaged effects of `own`."""
-    from scipy import sparse
-
     skips, factors = {coding.node.label: coding.skip for coding in own.codings}, []
     for node, skip, width in reversed(piece.codings):
         levels = sparse.eye_array(width + skip, format="csr")

@@ -7,6 +7,7 @@ from itertools import accumulate, combinations
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from scipy import sparse
 
 from linkwise.arrays import Bools, Floats, Ints, dot
 
@@ -35,10 +36,10 @@ class Gram:
     coded: tuple[Floats, ...] = ()
     """Codes against dense columns, the diagonal of the codes, then a table for each pair of slots."""
 
-    def __add__(self, other: "Gram") -> "Gram":
+    def __add__(self, other: Gram) -> Gram:
         if self.widths != other.widths:
             return Gram(self.matrix() + other.matrix())
-        return Gram(self.dense + other.dense, self.widths, tuple(map(np.add, self.coded, other.coded)))
+        return Gram(self.dense + other.dense, self.widths, tuple(map(np.add, self.coded, other.coded, strict=False)))
 
     def matrix(self) -> Floats:
         if not self.widths:
@@ -79,14 +80,14 @@ class Block:
             whole[rows, codes[rows].astype(np.intp) + start] = 1.0 if values is None else values[rows]
         return whole
 
-    def take(self, rows: Ints | Bools | slice) -> "Block":
+    def take(self, rows: Ints | Bools | slice) -> Block:
         dense, slots = self.parts
         taken = [Slot(width, codes[rows], None if values is None else values[rows]) for width, codes, values in slots]
         if isinstance(rows, np.ndarray) and rows.dtype != bool:
             return Block(dense.T.take(rows, axis=1).T, taken)
         return Block(np.ascontiguousarray(dense.T[:, rows]).T, taken)
 
-    def select(self, columns: Bools, leading: Floats) -> "Block":
+    def select(self, columns: Bools, leading: Floats) -> Block:
         """The columns of `leading`, then the marked ones of this block."""
         dense, slots = self.parts
         start, selected = dense.shape[1], []
@@ -166,8 +167,6 @@ class Block:
     @cached_property
     def _sparse(self) -> Any:
         """The slots as a sparse matrix with a fixed number of entries a row, and a last column for "none"."""
-        from scipy import sparse
-
         count, spare = len(self.slots), self.n_columns - self.n_dense
         columns = np.empty((self.n_rows, count), dtype=np.int32)
         entries, row_starts = _unit_pattern(self.n_rows, count)
@@ -204,8 +203,6 @@ def _compressed(rows: Floats) -> Any:
     """The rows as a sparse matrix, if they are wide and mostly zero."""
     if rows.shape[1] < 256 or np.count_nonzero(rows) > rows.size // 32:
         return None
-    from scipy import sparse
-
     return sparse.csr_array(rows)
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy import linalg
+lazy from scipy.optimize import nnls
 
 from linkwise.arrays import Bools, Floats
 from linkwise.linalg.cholesky import cholesky, damped_cholesky
@@ -68,8 +69,6 @@ def binding_walls(hessian: Floats, step: Floats, normals: Floats, walls: Floats,
 
     None if no d satisfies them. This is least-distance programming (Lawson & Hanson 1974, chapter 23).
     """
-    from scipy.optimize import nnls
-
     free = split_space(normals)[1]
     excess = walls @ step - room
     if excess.max() <= 0:

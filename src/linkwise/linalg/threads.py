@@ -8,13 +8,10 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any
+lazy from concurrent.futures import Future, ThreadPoolExecutor
 
-if TYPE_CHECKING:
-    from concurrent.futures import Future, ThreadPoolExecutor
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+lazy from threadpoolctl import ThreadpoolController
 
 _MOST_THREADS = 8
 _WORTH_THREADS = 2000
@@ -24,21 +21,16 @@ _inside_task = contextvars.ContextVar("inside_task", default=False)
 
 @cache
 def thread_count() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, _MOST_THREADS)
+    return min(os.process_cpu_count() or 1, _MOST_THREADS)
 
 
 @cache
-def _pool() -> "ThreadPoolExecutor":
-    from concurrent.futures import ThreadPoolExecutor
-
+def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(thread_count(), thread_name_prefix="linkwise")
 
 
 @cache
 def _controller() -> Any:
-    from threadpoolctl import ThreadpoolController
-
     return ThreadpoolController().select(user_api="blas")
 
 
@@ -85,14 +77,14 @@ def blas_for(width: int, rows: float = math.inf) -> AbstractContextManager[None]
     return single_threaded_blas() if width < _WORTH_THREADS and rows * width > _TINY_CELLS else nullcontext()
 
 
-def parallel_map(task: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def parallel_map[Item, Result](task: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """The results in order. Only a few tasks are ahead at a time, which bounds memory and lets Ctrl-C through."""
     if (isinstance(items, list) and len(items) < 2) or thread_count() == 1 or _inside_task.get():
         return map(task, items)
     return _threaded(task, items)
 
 
-def _threaded(task: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def _threaded[Item, Result](task: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     def run(item: Item) -> Result:
         _inside_task.set(True)
         return task(item)

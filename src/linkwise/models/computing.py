@@ -2,16 +2,14 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 
 from linkwise.linalg.threads import blas_for
 
-Method = TypeVar("Method", bound=Callable[..., Any])
 
-
-def computing(method: Method) -> Method:
+def computing[Method: Callable[..., Any]](method: Method) -> Method:
     """An overflow or 0/0 is an answer (inf or nan) and not a mistake, and the threads are ours and not BLAS's."""
 
     @wraps(method)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+lazy from scipy.linalg import block_diag
 
 from linkwise import limits
 from linkwise.arrays import Floats, quiet
@@ -157,7 +158,7 @@ class FitCore:
     def score(self, beta: ArrayLike) -> Floats:
         """The gradient of the log-likelihood at the coefficients `beta`, with any other parameter at its estimate."""
         point, from_reported = self._at(beta)
-        return point.score[: len(from_reported)] @ from_reported / self._model.surface_dispersion
+        return np.asarray(point.score[: len(from_reported)] @ from_reported / self._model.surface_dispersion)
 
     @computing
     def information(self, beta: ArrayLike) -> Floats:
@@ -165,11 +166,11 @@ class FitCore:
         point, from_reported = self._at(beta)
         assert point.information is not None
         size = len(from_reported)
-        return from_reported.T @ point.information[:size, :size] @ from_reported / self._model.surface_dispersion
+        return np.asarray(
+            from_reported.T @ point.information[:size, :size] @ from_reported / self._model.surface_dispersion
+        )
 
     def _at(self, beta: ArrayLike) -> tuple[Point, Floats]:
-        from scipy.linalg import block_diag
-
         model = self._model
         from_reported = block_diag(*(design.coordinates.from_reported for _, design in model.designs))
         params = model.params.copy()
@@ -219,7 +220,7 @@ def checked_coefficients(argument: str, values: Any, names: tuple[str, ...]) -> 
         array = np.array(
             [values[name] for name in names] if isinstance(values, Mapping) else values, dtype=float, ndmin=1
         )
-    except (KeyError, TypeError, ValueError):
+    except KeyError, TypeError, ValueError:
         array = None
     if array is None or array.shape != (len(names),) or np.isinf(array).any():
         shown = ", ".join(names[:12]) + ", ..." * (len(names) > 12)

@@ -1,7 +1,7 @@
 """What the three fitters share: which one a formula belongs to, and the reading of their common arguments."""
 
 import re
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple
 
 from linkwise.data.sources import Source, as_source
 from linkwise.design.roles import Roles
@@ -9,7 +9,7 @@ from linkwise.errors import OptionError
 from linkwise.families import Family, as_family
 from linkwise.formula.model import Formula, read_formula
 
-Fitter: TypeAlias = Literal["glm", "gam", "glmm"]
+type Fitter = Literal["glm", "gam", "glmm"]
 
 
 class Arguments(NamedTuple):

@@ -77,5 +77,5 @@ def gam(
 def _numbers(argument: str, values: Any) -> Floats:
     try:
         return np.array(values, dtype=float).ravel()
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise OptionError(f"{argument}= must hold numbers, not {values!r}.") from None

@@ -15,6 +15,8 @@ from linkwise.linalg.threads import blas_for
 from linkwise.models.core import checked_coefficients
 from linkwise.models.fit import Fit
 from linkwise.models.fitters import read_arguments
+lazy from linkwise.fitted.joint.zero import ZeroModel
+lazy from linkwise.fitted.joint.zero_design import zero_designs
 
 
 @explained
@@ -77,9 +79,6 @@ def glm(
         with blas_for(len(layout.names), sample.n_rows):
             design = Design(parsed, sample, chosen, layout)
             return Fit(glm_model(design, start=_working(start, design), firth=firth, vcov=vcov))
-    from linkwise.fitted.joint.zero import ZeroModel
-    from linkwise.fitted.joint.zero_design import zero_designs
-
     if firth:
         raise MethodError("firth=True is for the binomial and poisson families without zero=. Leave one of them out.")
     designs = zero_designs(parsed, zero, source, roles, chosen)

@@ -2,7 +2,7 @@
 
 import numbers
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -26,16 +26,17 @@ from linkwise.models.computing import computing
 from linkwise.models.core import checked_coefficients
 from linkwise.models.fitters import read_arguments
 from linkwise.models.showing_groups import ShowingGroups
-
-if TYPE_CHECKING:
-    from linkwise.fitted.mixed.model import MixedModel
+lazy from linkwise.fitted.mixed.checks import refuse_quasi
+lazy from linkwise.fitted.mixed.estimation import Method
+lazy from linkwise.fitted.mixed.model import MixedModel
+lazy from linkwise.fitted.mixed.shares import intraclass_correlations
 
 
 @explained_methods
 class GlmmFit(ShowingGroups):
     """A fitted mixed model. `coef` holds the fixed effects, and `auxiliary` the SDs and correlations."""
 
-    _model: "MixedModel"
+    _model: MixedModel
 
     @property
     def quadrature(self) -> int:
@@ -81,8 +82,6 @@ class GlmmFit(ShowingGroups):
         (pi^2 / 3 for the logit). Random slopes count by their mean variance over the rows. With several factors,
         the last row, "(all)", is their sum. `method` is "profile", "wald" or "bootstrap".
         """
-        from linkwise.fitted.mixed.shares import intraclass_correlations
-
         model = self._model
         groups, shares = intraclass_correlations(model.problem, model.optimum.parameters)
         return self._table(
@@ -126,10 +125,6 @@ def glmm(
         reml: Whether a Gaussian model with the identity link is fitted by REML. Any other is by maximum likelihood.
         start: The fixed effects to start from.
     """
-    from linkwise.fitted.mixed.checks import refuse_quasi
-    from linkwise.fitted.mixed.estimation import Method
-    from linkwise.fitted.mixed.model import MixedModel
-
     parsed, source, chosen, roles = read_arguments(
         "glmm", formula, data, family, link, weights=weights, frequency=frequency, offset=offset, exposure=exposure
     )

@@ -1,7 +1,7 @@
 """A fit's intervals and tests for its parameters."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from linkwise.inference.terms import omnibus_table, terms_table
 from linkwise.models.computing import computing
 from linkwise.models.core import FitCore, as_list
 
-Function: TypeAlias = str | Callable[[Mapping[str, float]], Any]
+type Function = str | Callable[[Mapping[str, float]], Any]
 
 
 @explained_methods

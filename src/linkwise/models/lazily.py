@@ -3,16 +3,14 @@
 import inspect
 from collections.abc import Callable
 from functools import partial, wraps
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from linkwise.data.sources import Partitions, lazy_source
 from linkwise.errors import MethodError
 from linkwise.models.core import FitCore
 
-Method = TypeVar("Method", bound=Callable[..., Any])
 
-
-def by_partition(method: Method) -> Method:
+def by_partition[Method: Callable[..., Any]](method: Method) -> Method:
     """A Dask DataFrame or polars LazyFrame as `new` gives a table of the same kind, to be computed when asked."""
 
     @wraps(method)

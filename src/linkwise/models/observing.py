@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -23,9 +23,8 @@ from linkwise.inference.residuals import residuals
 from linkwise.models.computing import computing
 from linkwise.models.core import FitCore, as_list
 from linkwise.models.lazily import by_partition
-
-if TYPE_CHECKING:
-    from linkwise.inference.checks import Checks
+lazy from linkwise.inference import coverage
+lazy from linkwise.inference.checks import Checks, run_checks
 
 
 @explained_methods
@@ -106,14 +105,12 @@ class Observing(FitCore):
         return influence.cooks_distance(self._model)
 
     @computing
-    def check(self, seed: int | None = 0, *, simulations: int | None = None) -> "Checks":
+    def check(self, seed: int | None = 0, *, simulations: int | None = None) -> Checks:
         """Tests the dispersion, zeros, distribution, spread, curvature, outliers and influence, and says what to try.
 
         Print the result, or use its `table` and `problems`. A check fails at p < 0.01. The p-values come from
         `simulations` refits: by default 99, or none when the data are so many that the estimates are as good as true.
         """
-        from linkwise.inference.checks import Checks, run_checks
-
         model, rng = self._model, generator(seed)
         findings = [*run_checks(model, rng, simulations), *model.own_checks(rng), *self._further_checks(rng)]
         return Checks(tuple(findings), model.design.sample.source.library)
@@ -138,8 +135,6 @@ class Observing(FitCore):
         is the median, and `runs` counts those in which the method gave an interval. By default every valid method is
         tried but the bootstrap, which costs `replicates` refits in each run. Options are those of `predict_interval`.
         """
-        from linkwise.inference import coverage
-
         model = self._model
         known = [*model.names, *model.auxiliary]
         named = (

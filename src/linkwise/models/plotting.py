@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal, cast
+from typing import Any, Literal, cast
 
 import numpy as np
+lazy from matplotlib.axes import Axes
 
 from linkwise.data.frame import as_frame
 from linkwise.data.tables import Table
@@ -17,11 +18,13 @@ from linkwise.models.computing import computing
 from linkwise.models.core import FitCore, as_list
 from linkwise.present import labels, numbers
 from linkwise.present.results import INTERVALS, intervals_caption, ratio_name
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-    from linkwise.models.fit import Fit
+lazy from linkwise.inference.displays import binned_means, counted_residuals, normal_order
+lazy from linkwise.inference.predictive.tables import probabilities
+lazy from linkwise.inference.residuals import KINDS, frequencies, has_weight
+lazy from linkwise.inference.slices import Slice
+lazy from linkwise.models.fit import Fit
+lazy from linkwise.present.plots import canvas, counts, effects, intervals, profiles, residuals, scenes
+lazy from linkwise.present.summary import forest_rows
 
 CURVE_POINTS = 161
 _REFITTED_POINTS = 41
@@ -31,7 +34,7 @@ _MOST_PROFILED = 200
 @explained_methods
 class Plotting(FitCore):
     @property
-    def _whole(self) -> "Fit":
+    def _whole(self) -> Fit:
         """Plots draw the tables of the other mixins."""
         return cast("Fit", self)
 
@@ -40,7 +43,7 @@ class Plotting(FitCore):
         self,
         variable: str | None = None,
         by: str | None = None,
-        ax: "Axes | None" = None,
+        ax: Axes | None = None,
         *,
         at: Mapping[str, Any] | None = None,
         scale: str = "response",
@@ -51,7 +54,7 @@ class Plotting(FitCore):
         data: bool = True,
         trials: int | None = None,
         **options: Any,
-    ) -> "Axes":
+    ) -> Axes:
         """The mean against one predictor, with its band and the data, and with `by` a curve for each level of another.
 
         Other numbers are held at their mean and factors at their first level, as the plot says. `at` holds them
@@ -59,9 +62,6 @@ class Plotting(FitCore):
         the band that holds the whole curve, and `prediction` that for a new observation, of `trials` if binomial.
         `scale`, `level`, `method` and any other options are those of `predict`.
         """
-        from linkwise.inference.slices import Slice
-        from linkwise.present.plots import canvas, effects, scenes
-
         model, options = self._model.adjusted(**options)
         request = Request.of(model, level, method)
         cut = Slice.of(
@@ -76,20 +76,17 @@ class Plotting(FitCore):
     def plot_coefficients(
         self,
         terms: str | Sequence[str] | None = None,
-        ax: "Axes | None" = None,
+        ax: Axes | None = None,
         *,
         level: float = 0.95,
         method: str | None = None,
         exponentiate: bool = False,
-    ) -> "Axes":
+    ) -> Axes:
         """A forest plot of `confint`, of ratios on a log axis with `exponentiate`.
 
         By default it leaves out the intercept, and all but the first few coefficients of a very large term. Name
         such a term in `terms` to see them all, in order of size.
         """
-        from linkwise.present.plots import canvas, intervals
-        from linkwise.present.summary import forest_rows
-
         model, rest = self._model, 0
         if terms is None:
             rows, rest = forest_rows(model)
@@ -105,10 +102,8 @@ class Plotting(FitCore):
         return ax
 
     @computing
-    def plot_profile(self, expression: Any, ax: "Axes | None" = None, *, level: float = 0.95) -> "Axes":
+    def plot_profile(self, expression: Any, ax: Axes | None = None, *, level: float = 0.95) -> Axes:
         """The profile likelihood of a coefficient, or of a function of them, against the parabola that Wald assumes."""
-        from linkwise.present.plots import canvas, profiles
-
         fit, level = self._whole, checked_level(level)
         curve = fit._profile(expression, 1 - (1 - level) / 15)
         found = fit._estimate(expression, level, "profile")
@@ -132,17 +127,15 @@ class Plotting(FitCore):
         self,
         target: Any,
         methods: Sequence[str] | None = None,
-        ax: "Axes | None" = None,
+        ax: Axes | None = None,
         *,
         level: float = 0.95,
         **options: Any,
-    ) -> "Axes":
+    ) -> Axes:
         """Each method's interval for one quantity: an expression as in `estimate`, or the mean at one row of new data.
 
         By default, all the methods that are valid but the bootstrap, which is slow.
         """
-        from linkwise.present.plots import canvas, intervals
-
         is_expression = isinstance(target, str) or callable(target)
         rows = None if is_expression else self._one_row(target, options)
         tables, refusals = {}, []
@@ -174,11 +167,8 @@ class Plotting(FitCore):
         return ax
 
     @computing
-    def plot_distribution(self, new: Any, ax: "Axes | None" = None, *, level: float = 0.95, **options: Any) -> "Axes":
+    def plot_distribution(self, new: Any, ax: Axes | None = None, *, level: float = 0.95, **options: Any) -> Axes:
         """`predict_distribution` for one row of new data: predictive, at the fitted mean, and at its two limits."""
-        from linkwise.inference.predictive.tables import probabilities
-        from linkwise.present.plots import canvas, counts
-
         self._one_row(new, {})
         outlook = self._whole._outlook(new, **options)[1]
         table = probabilities(outlook, None, level)
@@ -190,26 +180,19 @@ class Plotting(FitCore):
         return ax
 
     @computing
-    def plot_qq(self, ax: "Axes | None" = None, *, level: float = 0.95, seed: int | None = 0) -> "Axes":
+    def plot_qq(self, ax: Axes | None = None, *, level: float = 0.95, seed: int | None = 0) -> Axes:
         """Quantile residuals, randomised for counts, against the normal distribution that a right model gives."""
-        from linkwise.inference.displays import normal_order
-        from linkwise.present.plots import canvas, residuals
-
         table = normal_order(self._model, checked_level(level), seed)
         residuals.draw_qq(ax := canvas.axes(ax), table, numbers.percent(level))
         return ax
 
     @computing
-    def plot_residuals(self, kind: str | None = None, ax: "Axes | None" = None, *, seed: int | None = 0) -> "Axes":
+    def plot_residuals(self, kind: str | None = None, ax: Axes | None = None, *, seed: int | None = 0) -> Axes:
         """Residuals against the fitted means, with their trend.
 
         `kind` is as in `residuals`. The default is "quantile", which does not fall in stripes for counts, or "deviance"
         for a quasi family.
         """
-        from linkwise.inference.displays import binned_means, counted_residuals
-        from linkwise.inference.residuals import KINDS, has_weight
-        from linkwise.present.plots import canvas, residuals
-
         model = self._model
         kind = (
             ("quantile" if model.family.has_likelihood else "deviance") if kind is None else choose("kind", kind, KINDS)
@@ -228,11 +211,8 @@ class Plotting(FitCore):
         return ax
 
     @computing
-    def plot_rootogram(self, ax: "Axes | None" = None) -> "Axes":
+    def plot_rootogram(self, ax: Axes | None = None) -> Axes:
         """How often each count occurs, hung from how often the model expects it."""
-        from linkwise.inference.residuals import frequencies
-        from linkwise.present.plots import canvas, counts
-
         table = frequencies(self._model)
         counts.draw_rootogram(ax := canvas.axes(ax), table, labels.outcome_name(self._model))
         return ax

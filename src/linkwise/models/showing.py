@@ -3,30 +3,28 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+lazy from matplotlib.axes import Axes
 
 from linkwise.errors import explained_methods
 from linkwise.models.computing import computing
 from linkwise.models.plotting import Plotting
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-    from linkwise.present.summary import Summary
+lazy from linkwise.inference.coefficients import summary_table
+lazy from linkwise.inference.displays import residual_quartiles
+lazy from linkwise.models.reporting import Reporter
+lazy from linkwise.present.files import writable, write
+lazy from linkwise.present.methods import glm_estimation
+lazy from linkwise.present.summary import Summary, fit_notes, glance
 
 
 @explained_methods
 class Showing(Plotting):
     @computing
-    def summary(self) -> "Summary":
+    def summary(self) -> Summary:
         """The coefficients with their tests, the measures of fit, and anything that a reader must know, in plain words.
 
         It prints as text, and shows as HTML in a notebook.
         """
-        from linkwise.inference.coefficients import summary_table
-        from linkwise.inference.displays import residual_quartiles
-        from linkwise.present.summary import Summary, fit_notes
-
         model = self._model
         quartiles = residual_quartiles(model) if model.design.sample.in_memory else []
         return Summary(model, summary_table(model), self.aic, self.auxiliary, fit_notes(model), quartiles)
@@ -46,17 +44,12 @@ class Showing(Plotting):
         It has the model, the coefficients with intervals by `method`, tests by term, effect plots, the checks in
         plain words, and a paragraph on the methods for a paper.
         """
-        from linkwise.models.reporting import Reporter
-        from linkwise.present.files import writable, write
-
         target = writable(path)
         write(target, Reporter(self._whole, level, method, seed).page(title).encode())
         return target
 
     @computing
     def __repr__(self) -> str:
-        from linkwise.present.summary import glance
-
         shown = self._model.tabled
         names = [self.names[at] for at in shown]
         return glance(self._model, {"term": names, "estimate": self.coef[shown], "std_error": self.se[shown]})
@@ -64,12 +57,10 @@ class Showing(Plotting):
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
 
-    def _own_plots(self, level: float) -> "dict[str, dict[str, Callable[[Axes], object]]]":
+    def _own_plots(self, level: float) -> dict[str, dict[str, Callable[[Axes], object]]]:
         """For the report, the plots that only this kind of model has, by heading and then by description."""
         return {}
 
     def _estimation(self) -> str:
         """For the report, how the model was fitted."""
-        from linkwise.present.methods import glm_estimation
-
         return glm_estimation(self._model)

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import numpy as np
+lazy from matplotlib.axes import Axes
 
 from linkwise.data.frame import as_frame
 from linkwise.design.random import RandomTerm
@@ -13,11 +14,9 @@ from linkwise.inference.intervals import Request
 from linkwise.models.computing import computing
 from linkwise.models.fit import Fit
 from linkwise.present import labels, numbers
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-    from linkwise.models.glmm import GlmmFit
+lazy from linkwise.inference.slices import Slice, group_curves
+lazy from linkwise.models.glmm import GlmmFit
+lazy from linkwise.present.plots import canvas, effects, intervals, scenes
 
 _CURVE_POINTS = 61
 
@@ -29,19 +28,16 @@ class ShowingGroups(Fit):
         self,
         variable: str | None = None,
         factor: str | None = None,
-        ax: "Axes | None" = None,
+        ax: Axes | None = None,
         *,
         at: Mapping[str, Any] | None = None,
         level: float = 0.95,
         data: bool = True,
-    ) -> "Axes":
+    ) -> Axes:
         """A thin curve for each group of `factor`, by default the first, behind the typical group's curve and band.
 
         Of very many groups a random hundred are drawn. The other arguments are those of `plot`.
         """
-        from linkwise.inference.slices import Slice, group_curves
-        from linkwise.present.plots import canvas, effects, scenes
-
         model, groups = self._model, self._term(factor).factor
         cut = Slice.of(model, variable, None, at, _CURVE_POINTS)
         scene = scenes.Scene(cut, Request.of(model, level, "wald"), data=data)
@@ -51,11 +47,9 @@ class ShowingGroups(Fit):
 
     @computing
     def plot_random_effects(
-        self, factor: str | None = None, term: str | None = None, ax: "Axes | None" = None, *, level: float = 0.95
-    ) -> "Axes":
+        self, factor: str | None = None, term: str | None = None, ax: Axes | None = None, *, level: float = 0.95
+    ) -> Axes:
         """A caterpillar plot of `random_effects`, for one grouping `factor` and one `term`, by default the first."""
-        from linkwise.present.plots import canvas, intervals
-
         factor, table = self._term(factor).factor.name, self._modes(level)
         terms = list(dict.fromkeys(table["term"][table["group"] == factor]))
         spellings = {spelling: name for name in terms for spelling in (name, name.strip("()"), f"({name})")}
@@ -89,7 +83,7 @@ class ShowingGroups(Fit):
             for name in ("group", "level", "term")
         }
 
-    def _own_plots(self, level: float) -> "dict[str, dict[str, Callable[[Axes], object]]]":
+    def _own_plots(self, level: float) -> dict[str, dict[str, Callable[[Axes], object]]]:
         table, model = self._modes(level), self._model
         plots: dict[str, Callable[[Axes], object]] = {
             f"The random effect {term} of each {factor}": partial(self.plot_random_effects, factor, term, level=level)

@@ -2,18 +2,17 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
+
+lazy from matplotlib.axes import Axes
 
 from linkwise.data.frame import as_frame
 from linkwise.design.smooths.terms import SmoothTerm
 from linkwise.errors import OptionError, explained_methods, listing
 from linkwise.models.computing import computing
 from linkwise.models.fit import Fit
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-    from linkwise.models.gam_fit import GamFit
+lazy from linkwise.models.gam_fit import GamFit
+lazy from linkwise.present.plots import canvas, smooths
 
 
 @explained_methods
@@ -22,22 +21,20 @@ class ShowingSmooths(Fit):
     def plot_smooth(
         self,
         term: str | None = None,
-        ax: "Axes | None" = None,
+        ax: Axes | None = None,
         *,
         minus: str | None = None,
         derivative: int = 0,
         level: float = 0.95,
         simultaneous: bool = False,
         unconditional: bool = False,
-    ) -> "Axes":
+    ) -> Axes:
         """One smooth's part of the linear predictor: a curve with its band, a map if it has two covariates, or a
         caterpillar if it is a random effect.
 
         `term` is its label in `smooths()`. `minus` names a second smooth to take from it, as in `smooth_difference`.
         The other arguments are those of `smooth_effect`.
         """
-        from linkwise.present.plots import canvas, smooths
-
         fit = cast("GamFit", self)
         structure = fit._model.structure
         if term is None and len(structure.terms) != 1:
@@ -65,7 +62,7 @@ class ShowingSmooths(Fit):
         view.draw(ax)
         return ax
 
-    def _own_plots(self, level: float) -> "dict[str, dict[str, Callable[[Axes], object]]]":
+    def _own_plots(self, level: float) -> dict[str, dict[str, Callable[[Axes], object]]]:
         terms = cast("GamFit", self)._model.structure.terms
         drawable = [term for term in terms if not isinstance(term, SmoothTerm) or len(term.covariates) <= 2]
         plots = {f"The smooth {term.label}": partial(self.plot_smooth, term.label, level=level) for term in drawable}

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -10,22 +10,24 @@ from linkwise.data.tables import Table
 from linkwise.present import numbers
 
 _IN_UNITS_OF_ERROR = ("estimate", "std_error", "conf_low", "conf_high")
-_HEADINGS = {
-    "term": "",
-    "std_error": "Std. Error",
-    "p_value": "p-value",
-    "conf_low": "Lower",
-    "conf_high": "Upper",
-    "pred_low": "Lower",
-    "pred_high": "Upper",
-    "df": "df",
-    "edf": "edf",
-    "ref_df": "Ref. df",
-    "df_resid": "Resid. df",
-    "std_dev": "Std. Dev.",
-    "aic": "AIC",
-    "bic": "BIC",
-}
+_HEADINGS = frozendict(
+    {
+        "term": "",
+        "std_error": "Std. Error",
+        "p_value": "p-value",
+        "conf_low": "Lower",
+        "conf_high": "Upper",
+        "pred_low": "Lower",
+        "pred_high": "Upper",
+        "df": "df",
+        "edf": "edf",
+        "ref_df": "Ref. df",
+        "df_resid": "Resid. df",
+        "std_dev": "Std. Dev.",
+        "aic": "AIC",
+        "bic": "BIC",
+    }
+)
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class Grid:
     def rows(self) -> list[tuple[str, ...]]:
         return list(zip(*(column.cells for column in self.columns), strict=True))
 
-    def starred(self, table: Table) -> "Grid":
+    def starred(self, table: Table) -> Grid:
         """With R's stars for the p-values of the table, if it has any."""
         if "p_value" not in table:
             return self
@@ -71,7 +73,7 @@ class Note:
     text: str
 
 
-Block: TypeAlias = Grid | Lines | Note
+type Block = Grid | Lines | Note
 
 
 def grid(

@@ -4,15 +4,17 @@ import io
 import os
 import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy import matplotlib
+lazy from matplotlib.axes import Axes
 
 from linkwise.errors import OptionError
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
 _FORMATS = ("png", "pdf", "svg", "jpg", "jpeg", "tif", "tiff", "webp")
-_UNDATED: dict[str, Any] = {"svg": dict.fromkeys(["Date", "Creator", "Format", "Type"]), "pdf": {"CreationDate": None}}
+_UNDATED: frozendict[str, Any] = frozendict(
+    {"svg": dict.fromkeys(["Date", "Creator", "Format", "Type"]), "pdf": {"CreationDate": None}}
+)
 """So that the same plot is the same file."""
 
 
@@ -46,13 +48,11 @@ def picture_format(location: str) -> str:
     return ending
 
 
-def picture(ax: "Axes", kind: str) -> tuple[bytes, bool]:
+def picture(ax: Axes, kind: str) -> tuple[bytes, bool]:
     """The file's content, and whether it lacks letters that the font has not got.
 
     An SVG never does: its text stays text, for the viewer to set.
     """
-    import matplotlib
-
     stream, figure = io.BytesIO(), ax.get_figure()
     assert figure is not None
     settings = {"svg.fonttype": "none", "svg.hashsalt": "linkwise"}

@@ -11,19 +11,23 @@ from linkwise.present import numbers
 from linkwise.present.labels import node_name
 from linkwise.present.summary import Summary, family_name
 
-_INTERVALS = {
-    "wald": "Wald intervals",
-    "delta": "delta-method intervals",
-    "profile": "profile-likelihood intervals",
-    "rstar": "profile-likelihood intervals with Barndorff-Nielsen's r* correction",
-    "bootstrap": "parametric bootstrap intervals",
-}
-_ROLES = {
-    "weights": "Rows were weighted by {}.",
-    "frequency": "Each row counted as often as {} says.",
-    "offset": "The offset was {}.",
-    "exposure": "The logarithm of {} was an offset.",
-}
+_INTERVALS = frozendict(
+    {
+        "wald": "Wald intervals",
+        "delta": "delta-method intervals",
+        "profile": "profile-likelihood intervals",
+        "rstar": "profile-likelihood intervals with Barndorff-Nielsen's r* correction",
+        "bootstrap": "parametric bootstrap intervals",
+    }
+)
+_ROLES = frozendict(
+    {
+        "weights": "Rows were weighted by {}.",
+        "frequency": "Each row counted as often as {} says.",
+        "offset": "The offset was {}.",
+        "exposure": "The logarithm of {} was an offset.",
+    }
+)
 
 
 def glm_estimation(model: FittedModel) -> str:

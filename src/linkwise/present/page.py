@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from linkwise.present.document import Block, Grid, Note
 from linkwise.present.literal import printable
-
-if TYPE_CHECKING:
-    from jinja2 import Environment
 
 
 def as_html(blocks: Sequence[Block]) -> str:
@@ -21,9 +20,7 @@ def render(template: str, **values: Any) -> str:
 
 
 @cache
-def _environment() -> "Environment":
-    from jinja2 import Environment, PackageLoader, StrictUndefined
-
+def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("linkwise.present"),
         autoescape=True,

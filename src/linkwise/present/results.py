@@ -7,15 +7,17 @@ from linkwise.fitted.base import FittedModel
 from linkwise.present import numbers
 from linkwise.present.document import Grid, grid
 
-INTERVALS = {
-    "wald": "Wald",
-    "delta": "delta method",
-    "profile": "profile likelihood",
-    "rstar": "profile likelihood with the r* correction",
-    "bootstrap": "parametric bootstrap",
-}
-TESTS = {"lr": "likelihood ratio", "wald": "Wald", "score": "score", "rstar": "r*"}
-_RATIOS = {"logit": "Odds ratio", "cloglog": "Hazard ratio"}
+INTERVALS = frozendict(
+    {
+        "wald": "Wald",
+        "delta": "delta method",
+        "profile": "profile likelihood",
+        "rstar": "profile likelihood with the r* correction",
+        "bootstrap": "parametric bootstrap",
+    }
+)
+TESTS = frozendict({"lr": "likelihood ratio", "wald": "Wald", "score": "score", "rstar": "r*"})
+_RATIOS = frozendict({"logit": "Odds ratio", "cloglog": "Hazard ratio"})
 
 
 def intervals_caption(level: float, method: str) -> str:

@@ -18,23 +18,27 @@ from linkwise.terms.values import (
     whole_number,
 )
 
-ARITHMETIC = {
-    "+": np.add,
-    "-": np.subtract,
-    "*": np.multiply,
-    "/": np.divide,
-    "^": np.power,
-    "%%": np.mod,
-    "%/%": np.floor_divide,
-}
-_COMPARISONS = {
-    "<": np.less,
-    ">": np.greater,
-    "<=": np.less_equal,
-    ">=": np.greater_equal,
-    "==": np.equal,
-    "!=": np.not_equal,
-}
+ARITHMETIC: frozendict[str, np.ufunc] = frozendict(
+    {
+        "+": np.add,
+        "-": np.subtract,
+        "*": np.multiply,
+        "/": np.divide,
+        "^": np.power,
+        "%%": np.mod,
+        "%/%": np.floor_divide,
+    }
+)
+_COMPARISONS: frozendict[str, np.ufunc] = frozendict(
+    {
+        "<": np.less,
+        ">": np.greater,
+        "<=": np.less_equal,
+        ">=": np.greater_equal,
+        "==": np.equal,
+        "!=": np.not_equal,
+    }
+)
 
 
 class NotNumbers(Unsuitable):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from linkwise.arrays import Floats
 from linkwise.terms.operators import numbers
 from linkwise.terms.values import Unsuitable, Value, as_factor, merged_levels, used_levels
 
-Result = TypeVar("Result")
 _DIGIT_BITS = 16
 
 
@@ -22,7 +21,7 @@ class Scan:
     visit: Callable[[Callable[[Value, Floats | None], Any]], Iterable[Any]]
     in_memory: bool
 
-    def each(self, task: Callable[[Floats, Floats], Result]) -> Iterable[Result]:
+    def each[Result](self, task: Callable[[Floats, Floats], Result]) -> Iterable[Result]:
         """The task's result for the finite numbers of each partition, and their counts."""
         return self.visit(partial(_on_numbers, task))
 
@@ -57,7 +56,7 @@ class Scan:
         used = {level for _, levels in parts for level in levels}
         return tuple(level for level in merged_levels(levels for levels, _ in parts) if level in used)
 
-    def within(self, low: float, high: float) -> "Scan":
+    def within(self, low: float, high: float) -> Scan:
         def restricted(task: Callable[[Value, Floats | None], Any]) -> Iterable[Any]:
             return self.each(lambda x, counts: task(x[inside := (x >= low) & (x <= high)], counts[inside]))
 
@@ -96,7 +95,7 @@ class Scan:
         return np.where(keys >> np.uint64(63), keys ^ np.uint64(2**63), ~keys).view(np.float64)
 
 
-def _on_numbers(task: Callable[[Floats, Floats], Result], value: Value, counts: Floats | None) -> Result:
+def _on_numbers[Result](task: Callable[[Floats, Floats], Result], value: Value, counts: Floats | None) -> Result:
     x = np.atleast_1d(numbers(value))
     counts = np.ones(len(x)) if counts is None else np.broadcast_to(counts, x.shape)
     counted = np.isfinite(x) & (counts > 0)

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -22,19 +22,19 @@ from linkwise.terms.scan import Scan
 from linkwise.terms.transforms import TRANSFORMS, Statistic, Transform
 from linkwise.terms.values import Columns, Unsuitable, Value, as_factor
 
-Result = TypeVar("Result")
-
-CONSTANTS: dict[str, Value] = {"pi": math.pi, "T": True, "F": False}
+CONSTANTS: frozendict[str, Value] = frozendict({"pi": math.pi, "T": True, "F": False})
 """Names that have a meaning unless a column takes them."""
-_HABITS = {
-    "C": "For a factor write factor(x).",
-    "Q": "Put an odd name in backticks.",
-    "center": "Write scale(x, scale = FALSE).",
-    "cr": "For a natural cubic spline write ns(x, df).",
-    "ln": "The natural logarithm is log(x).",
-    "ordered": "Write factor(x, levels = c(...)), or poly(as.numeric(x), 2) for trends along its levels.",
-    "standardize": "Write scale(x).",
-}
+_HABITS = frozendict(
+    {
+        "C": "For a factor write factor(x).",
+        "Q": "Put an odd name in backticks.",
+        "center": "Write scale(x, scale = FALSE).",
+        "cr": "For a natural cubic spline write ns(x, df).",
+        "ln": "The natural logarithm is log(x).",
+        "ordered": "Write factor(x, levels = c(...)), or poly(as.numeric(x), 2) for trends along its levels.",
+        "standardize": "Write scale(x).",
+    }
+)
 """What users of other formula languages may be looking for."""
 
 
@@ -84,7 +84,7 @@ class Scope:
             known = self._values[key] = self.explained(node, as_factor, value)
         return known
 
-    def explained(self, node: Node, function: Callable[..., Result], *arguments: Any) -> Result:
+    def explained[Result](self, node: Node, function: Callable[..., Result], *arguments: Any) -> Result:
         """Calls the function, and turns its complaint into an error that names the place."""
         try:
             return function(*arguments)

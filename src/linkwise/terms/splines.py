@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+lazy from scipy.interpolate import BSpline
 
 from linkwise import limits
 from linkwise.arrays import Floats
@@ -20,8 +21,6 @@ class _Spline:
     linear_tails: bool = False
 
     def at(self, x: Floats, derivative: int = 0) -> Floats:
-        from scipy.interpolate import BSpline
-
         return np.asarray(BSpline(self.knots, self.combination, self.degree)(x, derivative))
 
     def __call__(self, value: Value) -> Value:

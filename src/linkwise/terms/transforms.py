@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
-from typing import TypeAlias
 
 import numpy as np
 
@@ -30,7 +29,7 @@ from linkwise.terms.values import (
     whole_number,
 )
 
-Transform: TypeAlias = Callable[[Value], Value]
+type Transform = Callable[[Value], Value]
 
 
 @dataclass(frozen=True)
@@ -142,7 +141,7 @@ class _Cut:
             lowest = ", or add include.lowest = TRUE" * (values[outside][0] in self.breaks)
             raise Unsuitable(f"the value {values[outside][0]:g} is in none of its intervals. Widen the breaks{lowest}")
         if self.numbered:
-            return np.where(np.isnan(values), np.nan, codes + 1.0)
+            return np.asarray(np.where(np.isnan(values), np.nan, codes + 1.0))
         return Factor(np.where(np.isnan(values), -1, codes), self.labels, "categorical")
 
 
@@ -170,25 +169,27 @@ def _cut(x: Scan, breaks: Value, labels: Value = None, include_lowest: Value = F
     return _Cut(ends, tuple(names), bool(right), bool(include_lowest), labels is False)
 
 
-TRANSFORMS: dict[str, Callable[..., Transform]] = {
-    "IQR": _statistic(lambda x: np.ptp(x.quantiles(np.array([0.25, 0.75])))),
-    "as.integer": partial(_as_numeric, True),
-    "as.numeric": partial(_as_numeric, False),
-    "bs": bs,
-    "cut": _cut,
-    "factor": _factor,
-    "max": _statistic(lambda x: x.range()[1]),
-    "mean": _statistic(Scan.mean),
-    "median": _statistic(lambda x: x.quantiles(np.array([0.5]))[0]),
-    "min": _statistic(lambda x: x.range()[0]),
-    "ns": ns,
-    "poly": poly,
-    "polym": polym,
-    "quantile": _quantile,
-    "range": lambda x, na_rm=True: Statistic(x.range()),
-    "relevel": _relevel,
-    "scale": _scale,
-    "sd": _statistic(lambda x: x.variance() ** 0.5),
-    "sum": _statistic(lambda x: x.mean() * x.count()),
-    "var": _statistic(Scan.variance),
-}
+TRANSFORMS: frozendict[str, Callable[..., Transform]] = frozendict(
+    {
+        "IQR": _statistic(lambda x: np.ptp(x.quantiles(np.array([0.25, 0.75])))),
+        "as.integer": partial(_as_numeric, True),
+        "as.numeric": partial(_as_numeric, False),
+        "bs": bs,
+        "cut": _cut,
+        "factor": _factor,
+        "max": _statistic(lambda x: x.range()[1]),
+        "mean": _statistic(Scan.mean),
+        "median": _statistic(lambda x: x.quantiles(np.array([0.5]))[0]),
+        "min": _statistic(lambda x: x.range()[0]),
+        "ns": ns,
+        "poly": poly,
+        "polym": polym,
+        "quantile": _quantile,
+        "range": lambda x, na_rm=True: Statistic(x.range()),
+        "relevel": _relevel,
+        "scale": _scale,
+        "sd": _statistic(lambda x: x.variance() ** 0.5),
+        "sum": _statistic(lambda x: x.mean() * x.count()),
+        "var": _statistic(Scan.variance),
+    }
+)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +20,7 @@ class Columns:
     suffixes: tuple[str, ...]
 
     @staticmethod
-    def numbered(matrix: Floats) -> "Floats | Columns":
+    def numbered(matrix: Floats) -> Floats | Columns:
         count = matrix.shape[1]
         return matrix[:, 0] if count == 1 else Columns(matrix, tuple(str(at + 1) for at in range(count)))
 
@@ -36,13 +36,13 @@ class CrossedLevels(tuple[str, ...]):
     cells: list[tuple[str, ...]]
 
     @staticmethod
-    def of(cells: dict[str, tuple[str, ...]], orders: list[tuple[str, ...]]) -> "CrossedLevels":
+    def of(cells: dict[str, tuple[str, ...]], orders: list[tuple[str, ...]]) -> CrossedLevels:
         levels = CrossedLevels(cells)
         levels.orders, levels.cells = orders, list(cells.values())
         return levels
 
 
-Value: TypeAlias = Floats | Factor | Columns | float | str | bool | tuple[Any, ...] | None
+type Value = Floats | Factor | Columns | float | str | bool | tuple[Any, ...] | None
 """A column, or a constant. A tuple is R's c(...)."""
 
 

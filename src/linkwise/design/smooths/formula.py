@@ -11,13 +11,15 @@ from linkwise.formula.tree import Call, Chain, Constant, Node
 from linkwise.terms.values import Unsuitable, as_tuple
 
 _COMMON = ("k", "bs", "m", "by", "fx", "sp")
-_OPTIONS = {"s": _COMMON, "te": (*_COMMON, "d"), "ti": (*_COMMON, "d", "mc")}
-_KINDS: dict[str, tuple[type, str]] = {
-    "bs": (str, 'the name of a basis in quotes, such as "cr"'),
-    "fx": (bool, "TRUE or FALSE"),
-    "mc": (bool, "TRUE or FALSE"),
-    "sp": (float, "a number for each penalty"),
-}
+_OPTIONS = frozendict({"s": _COMMON, "te": (*_COMMON, "d"), "ti": (*_COMMON, "d", "mc")})
+_KINDS: frozendict[str, tuple[type, str]] = frozendict(
+    {
+        "bs": (str, 'the name of a basis in quotes, such as "cr"'),
+        "fx": (bool, "TRUE or FALSE"),
+        "mc": (bool, "TRUE or FALSE"),
+        "sp": (float, "a number for each penalty"),
+    }
+)
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from operator import add
-from typing import TypeVar
 
 import numpy as np
 
@@ -17,8 +16,6 @@ from linkwise.formula.tree import Node
 from linkwise.linalg.threads import parallel_map
 from linkwise.terms import bases
 
-Result = TypeVar("Result")
-
 MOST_POINTS = 1_000_000
 """Streamed data with more rows than this place their knots among so many evenly spaced order statistics."""
 _QR_ROWS = 4096
@@ -29,7 +26,7 @@ class WeightyRows:
         self.sample, self._reader = sample, reader
         self._share = 1.0 if sample.in_memory else min(MOST_POINTS / sample.n_rows, 1.0)
 
-    def each(self, task: Callable[[Rows, Floats | None], Result]) -> list[Result]:
+    def each[Result](self, task: Callable[[Rows, Floats | None], Result]) -> list[Result]:
         """task(rows, frequency) for each partition that has any such rows."""
         results = [result for part in self.sample.each(partial(_on_weighty, self._reader, task)) for result in part]
         if not results:
@@ -66,7 +63,9 @@ class WeightyRows:
         return _triangle_of(np.vstack(self.each(partial(_triangle, columns))))
 
 
-def _on_weighty(reader: ResponseReader, task: Callable[[Rows, Floats | None], Result], rows: Rows) -> list[Result]:
+def _on_weighty[Result](
+    reader: ResponseReader, task: Callable[[Rows, Floats | None], Result], rows: Rows
+) -> list[Result]:
     frequency = None
     if reader.counts or reader.roles.weights is not None or reader.roles.frequency is not None:
         response = reader.read(rows)

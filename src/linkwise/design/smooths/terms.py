@@ -84,7 +84,7 @@ class SmoothTerm(PenalisedTerm):
         return columns
 
     def reported(self, working: Floats) -> Floats:
-        return self.rotation @ working / self.unit
+        return np.asarray(self.rotation @ working / self.unit)
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy.linalg import block_diag
 
 from linkwise.arrays import Bools, Floats
 from linkwise.design.smooths.terms import RandomTerm
@@ -67,8 +68,6 @@ class WithAuxiliary(DerivedSurface):
         self.centre, self.curvatures, self.costly_curvature = centre, curvatures, False
 
     def evaluate(self, params: Floats, curvature: Curvature | None) -> Point:
-        from scipy.linalg import block_diag
-
         loss, score, information = self.surface.evaluate(params[: -len(self.centre)], curvature)
         gaps = self.centre - params[-len(self.centre) :]
         whole = None if information is None else block_diag(information, np.diag(self.curvatures))

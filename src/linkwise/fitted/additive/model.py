@@ -289,7 +289,7 @@ class AdditiveFit(FittedModel):
             )
         return super().refit_many(responses)
 
-    def refit(self, y: Floats) -> "AdditiveFit":
+    def refit(self, y: Floats) -> AdditiveFit:
         design = self.design.with_chunk(self.design.unrepeated("A refit").with_y(y))
         return type(self)(self.structure, self.settings, design)
 

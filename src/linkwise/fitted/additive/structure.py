@@ -54,7 +54,7 @@ class Structure:
         knots: Mapping[str, Floats],
         select: bool,
         sp: Floats | None,
-    ) -> "Structure":
+    ) -> Structure:
         assert formula.response is not None
         calls = smooth_calls(formula)
         sample = survey(formula, source, roles, variables_of(calls))

@@ -16,7 +16,7 @@ _PRIOR_PRECISION = 0.1
 def first_order(smoothed: Smoothed) -> Floats:
     """The variance that the coefficients' estimates have through the smoothing parameters."""
     moved = smoothed.spread() @ smoothed.trial.sensitivity
-    return moved.T @ moved
+    return np.asarray(moved.T @ moved)
 
 
 def second_order(smoothed: Smoothed, inverse: Floats, basis: Floats) -> Floats:

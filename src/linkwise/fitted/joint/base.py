@@ -19,6 +19,7 @@ from linkwise.fitted.limiting import limiting_values, on_walls
 from linkwise.fitting.joint.shape import JointOptimum, quick_newton, steering_covariance
 from linkwise.fitting.joint.surface import JointSurface, RowModel
 from linkwise.fitting.surface import Surface
+lazy from linkwise.fitted.joint.sandwich import robust_covariance
 
 
 class JointModel(FittedModel):
@@ -29,8 +30,6 @@ class JointModel(FittedModel):
         self.df_resid = design.n_observations - rows.n_coefficients
         self.covariance, self._clusters = optimum.covariance, 0
         if design.sample.roles.cluster is not None or vcov != "model":
-            from linkwise.fitted.joint.sandwich import robust_covariance
-
             self.covariance, self._clusters = robust_covariance(design, rows, optimum, vcov)
             clustered = f"clustered ({'HC0' if vcov == 'HC0' else 'CR1'}, {self._clusters} clusters)"
             self.errors = clustered if self._clusters else f"robust ({vcov})"

@@ -67,7 +67,7 @@ class ShapeModel(JointModel):
     def unrepeated(self) -> Chunk:
         return self.design.unrepeated("A refit")
 
-    def refit(self, y: Floats) -> "ShapeModel":
+    def refit(self, y: Floats) -> ShapeModel:
         return ShapeModel(self.design.with_chunk(self.unrepeated().with_y(y)), vcov=self._vcov)
 
     def notes(self) -> list[str]:

@@ -163,7 +163,7 @@ class ZeroModel(JointModel):
             y[again] = np.maximum(self.family.quantile(levels, mu[again]), 1)
         return np.where(is_zero, 0.0, y)
 
-    def refit(self, y: Floats) -> "ZeroModel":
+    def refit(self, y: Floats) -> ZeroModel:
         chunk = self.unrepeated().with_y(y)
         designs = self.design.with_chunk(chunk), self.zero_design.with_chunk(zero_side(chunk).with_y(y))
         return ZeroModel(*designs, hurdle=self.rows.hurdle, vcov=self._vcov)

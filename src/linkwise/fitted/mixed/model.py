@@ -47,13 +47,13 @@ class MixedModel(PredictingModel):
         self.title = "Linear mixed model" if self._conditional.is_normal else "Generalized linear mixed model"
 
     @staticmethod
-    def fit(design: Design, terms: list[RandomTerm], method: Method, start: Floats | None = None) -> "MixedModel":
+    def fit(design: Design, terms: list[RandomTerm], method: Method, start: Floats | None = None) -> MixedModel:
         joined = design.with_chunk(design.whole("A mixed model"))
         problem = Problem.of(joined, terms)
         with blas_for(problem.width):
             return MixedModel(joined, method, estimation.estimate(design, problem, method, start))
 
-    def _by(self, method: Method) -> "MixedModel":
+    def _by(self, method: Method) -> MixedModel:
         if method == self.method:
             return self
         optimum = estimation.fit_from(self._estimate.optimum, self._estimate.problem, method)
@@ -145,7 +145,7 @@ class MixedModel(PredictingModel):
         return 1.0
 
     @cached_property
-    def _unrestricted(self) -> "MixedModel":
+    def _unrestricted(self) -> MixedModel:
         return self._by(replace(self.method, reml=False))
 
     @cached_property
@@ -232,7 +232,7 @@ class MixedModel(PredictingModel):
             return self.problem
         return self.problem.with_chunk(self.design.unrepeated("A refit"), self.design.individuals("A refit"))
 
-    def refit(self, y: Floats) -> "MixedModel":
+    def refit(self, y: Floats) -> MixedModel:
         chunk = self.design.unrepeated("A refit").with_y(y)
         design, problem = self.design.with_chunk(chunk), self._unrepeated.with_chunk(chunk).centred(self.problem.origin)
         near = self.optimum if self._recession is None else None

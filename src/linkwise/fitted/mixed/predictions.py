@@ -70,10 +70,10 @@ class Members:
     columns: Sequence[Floats]
     codes: Sequence[Ints]
 
-    def take(self, which: Ints) -> "Members":
+    def take(self, which: Ints) -> Members:
         return Members([columns[:, which] for columns in self.columns], [codes[which] for codes in self.codes])
 
-    def known(self) -> "Members":
+    def known(self) -> Members:
         """With no part for any new group."""
         return replace(
             self, columns=[columns * (codes >= 0) for columns, codes in zip(self.columns, self.codes, strict=True)]
@@ -118,7 +118,7 @@ class GroupEstimands(Estimands):
     @staticmethod
     def of(
         modes: Modes, fixed: LinearEstimands, members: Members, partitions: Callable[[], list[Ints]]
-    ) -> "GroupEstimands":
+    ) -> GroupEstimands:
         """`partitions` numbers the rows' groups for each term, so that rows of one new group share its effect."""
         if any((codes >= 0).any() for codes in members.codes):
             params = modes.optimum.params

@@ -28,7 +28,7 @@ class Question:
     is_default: bool
 
     @staticmethod
-    def of(design: Design, terms: Sequence[RandomTerm], frame: Frame, group: str | None) -> "Question":
+    def of(design: Design, terms: Sequence[RandomTerm], frame: Frame, group: str | None) -> Question:
         needs = [design.columns_of(term.bar.groups) for term in terms]
         named = [all(name in frame.names for name in names) for names in needs]
         kind = ("known" if any(named) else "typical") if group is None else choose("group", group, KINDS)

@@ -28,7 +28,7 @@ class Separation:
     """The columns that `finite` has: as many as its rows determine."""
 
     @staticmethod
-    def of(recession: Recession, whole: Problem, family: Family) -> "Separation":
+    def of(recession: Recession, whole: Problem, family: Family) -> Separation:
         if family.mean_range[0] < 0:
             # Such rows would still bear on the residual variance.
             raise DataError(
@@ -52,7 +52,7 @@ class Separation:
     def reduced(self, coefficients: Floats) -> Floats:
         """Those of `finite` that give its rows the same fit."""
         null, kept = self.recession.null, self.kept
-        return coefficients[kept] - null[kept] @ np.linalg.solve(null[~kept], coefficients[~kept])
+        return np.asarray(coefficients[kept] - null[kept] @ np.linalg.solve(null[~kept], coefficients[~kept]))
 
     def lifted(self, optimum: MixedOptimum) -> MixedOptimum:
         """The optimum of `finite` as one of `whole`, so far out that the separated rows fit in any group."""

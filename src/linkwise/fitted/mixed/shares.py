@@ -13,7 +13,7 @@ from linkwise.fitting.mixed.conditional import Conditional
 from linkwise.fitting.mixed.problem import Problem
 from linkwise.fitting.mixed.surface import Parameters
 
-_LATENT_VARIANCES = {"logit": math.pi**2 / 3, "probit": 1.0, "cloglog": math.pi**2 / 6}
+_LATENT_VARIANCES = frozendict({"logit": math.pi**2 / 3, "probit": 1.0, "cloglog": math.pi**2 / 6})
 
 
 def intraclass_correlations(problem: Problem, parameters: Parameters) -> tuple[list[str], Estimands]:

@@ -29,7 +29,7 @@ class Derivatives(NamedTuple):
     """The lower triangle."""
 
     @staticmethod
-    def of(terms: ShapeTerms) -> "Derivatives":
+    def of(terms: ShapeTerms) -> Derivatives:
         lower = [[-slope, *terms.hessian[k, : k + 1]] for k, slope in enumerate(terms.score_slope)]
         return Derivatives(terms.loss, [-terms.score, *terms.gradient], [[terms.weight], *lower])
 
@@ -61,7 +61,7 @@ class RowModel:
     def spans(self) -> list[slice]:
         """The parameters that each entry of `Derivatives.gradient` belongs to."""
         ends = list(accumulate([*self.widths, *[1] * (len(self.bounds[0]) - self.n_coefficients)], initial=0))
-        return list(map(slice, ends, ends[1:]))
+        return list(map(slice, ends, ends[1:], strict=False))
 
     @property
     def is_orthogonal(self) -> bool:
@@ -121,7 +121,7 @@ class JointSurface(Surface):
         self._means = GlmSurface(chunks, rows.family)
         self._is_fisher = rows.is_orthogonal and not newton
         self.stiff_walls = self._is_fisher and self._means.stiff_walls
-        self.has_walls = self._means.has_walls or bool(np.isfinite(rows.bounds).any())
+        self.has_walls = self._means.has_walls or bool(np.isfinite(np.array(rows.bounds)).any())
         self.fisher_curvature = "expected" if self._is_fisher else "observed"
 
     def evaluate(self, params: Floats, curvature: Curvature | None) -> Point:

@@ -23,12 +23,12 @@ class ZeroChunk(Chunk):
     zero: Chunk
 
     @staticmethod
-    def of(count: Chunk, zero: Chunk) -> "ZeroChunk":
+    def of(count: Chunk, zero: Chunk) -> ZeroChunk:
         return ZeroChunk(
             count.x, count.response, count.offset, count.cluster, zero=replace(zero, response=count.response)
         )
 
-    def take(self, rows: Ints | Bools | slice) -> "ZeroChunk":
+    def take(self, rows: Ints | Bools | slice) -> ZeroChunk:
         return ZeroChunk.of(super().take(rows), self.zero.take(rows))
 
 

@@ -40,7 +40,7 @@ class Conditional:
     dispersion: float = 1.0
 
     @staticmethod
-    def at(family: Family, own: Floats) -> "Conditional":
+    def at(family: Family, own: Floats) -> Conditional:
         if family.estimates_dispersion:
             return Conditional(family.with_shape(own[1:]), float(np.exp(2 * own[0])))
         return Conditional(family.with_shape(own))

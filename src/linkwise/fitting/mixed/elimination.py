@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
+lazy from scipy import sparse
 
 from linkwise.arrays import Floats, Ints
 from linkwise.fitting.mixed.structure import Blocks, Structure, applied, composed, flipped, sandwiched
@@ -181,8 +182,6 @@ class _Panel:
             for places, block in zip(self._places, blocks, strict=True):
                 self.matrix.ravel()[places] = block
         else:
-            from scipy import sparse
-
             entries = np.concatenate([block.ravel() for block in blocks])
             self.matrix = sparse.csr_array((entries, np.divmod(self._all_places(), shape[1])), shape=shape)
 

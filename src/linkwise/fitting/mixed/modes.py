@@ -60,7 +60,7 @@ def find_mode(
     if near is not None and not conditional.is_normal:
         try:
             return search.run(*search.predicted(near))
-        except (NoMode, NotPositive):
+        except NoMode, NotPositive:
             pass
     start = search.trial(np.zeros(problem.structure.size))
     return search.exact(start) if conditional.is_normal else search.run(start, None)
@@ -83,7 +83,7 @@ class _Search:
     def predicted(self, near: Mode) -> tuple[_Trial, Elimination]:
         """The mode if the rows' losses were the quadratics that they are around `near`."""
         structure, old = self.problem.structure, near.elimination
-        if not all(map(np.array_equal, old.roots, self.roots)):
+        if not all(map(np.array_equal, old.roots, self.roots, strict=False)):
             old = Elimination(structure, old.products, self.roots)
         pulls = near.pulls + structure.transposed_times(near.terms.weight * (near.eta - self.fixed))
         return self.trial(old.solve(structure.transformed(self.roots, pulls, transposed=True))), old

@@ -35,7 +35,7 @@ class Problem:
     """Coefficients whose fit, with the offset, has been taken out of the response."""
 
     @staticmethod
-    def of(design: Design, terms: Sequence[RandomTerm]) -> "Problem":
+    def of(design: Design, terms: Sequence[RandomTerm]) -> Problem:
         rows, found = design.weighty_rows("A mixed model"), list(dict.fromkeys(term.factor for term in terms))
         members = [[term for term in terms if term.factor is factor] for factor in found]
         turns = [0]
@@ -56,7 +56,7 @@ class Problem:
         """That of the largest dense matrix that a fit factorises."""
         return max(self.structure.n_dense, self.chunk.x.n_columns)
 
-    def centred(self, origin: Floats | None) -> "Problem":
+    def centred(self, origin: Floats | None) -> Problem:
         """For a Gaussian response, so that a large mean does not round its residuals anew at each step."""
         if origin is None:
             return self
@@ -66,7 +66,7 @@ class Problem:
     def fixed_part(self, coefficients: Floats) -> Floats:
         return self.chunk.eta(coefficients if self.origin is None else coefficients - self.origin)
 
-    def with_chunk(self, chunk: Chunk, rows: Ints | None = None) -> "Problem":
+    def with_chunk(self, chunk: Chunk, rows: Ints | None = None) -> Problem:
         """With other columns or responses, not centred. `chunk` has the design's `rows`, or else all of them."""
         if rows is None:
             return replace(self, chunk=chunk.take(self.order), origin=None)

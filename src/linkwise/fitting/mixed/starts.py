@@ -35,7 +35,7 @@ def starting_point(problem: Problem, family: Family, coefficients: Floats) -> tu
     for _ in range(_MOST_UPDATES):
         mode = find_mode(problem, conditional, fixed, problem.by_factor(roots), mode, tolerance=0.3)
         factors, used = _updates(problem, mode)
-        roots = list(map(np.matmul, roots, factors))
+        roots = list(map(np.matmul, roots, factors, strict=False))
         ratio = (
             2 * float(mode.terms.loss.sum()) / max(count - used, 0.1 * count) if family.estimates_dispersion else 1.0
         )
@@ -57,7 +57,7 @@ def starting_point(problem: Problem, family: Family, coefficients: Floats) -> tu
         for term, root in zip(problem.terms, roots, strict=True)
     ]
     parameters = Parameters(len(coefficients), charts, conditional.family)
-    params = np.concatenate([coefficients, *map(Triangular.coordinates, charts, roots), conditional.own])
+    params = np.concatenate([coefficients, *map(Triangular.coordinates, charts, roots, strict=False), conditional.own])
     return parameters, off_boundary(parameters, params, _LEAST_ROOT / 10), mode
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import accumulate, combinations_with_replacement
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from linkwise.arrays import Floats, Ints, Numbers
 from linkwise.design.random import distinct
 from linkwise.linalg.block import Block
 
-Blocks: TypeAlias = dict[tuple[int, int], Floats]
+type Blocks = dict[tuple[int, int], Floats]
 """A symmetric sparse matrix: for each pair of factors f <= g, a small block for each of their `Cells`."""
 
 
@@ -31,7 +31,7 @@ class Grouping:
         if self.starts is not None:
             return np.add.reduceat(values, self.starts, axis=-1)
         if values.size == len(self.codes):
-            return np.bincount(self.codes, values.ravel(), self.size).reshape(*values.shape[:-1], self.size)  # type: ignore[return-value]
+            return np.bincount(self.codes, values.ravel(), self.size).reshape(*values.shape[:-1], self.size)
         sums = [np.bincount(self.codes, row, self.size) for row in values.reshape(-1, len(self.codes))]
         return np.array(sums, dtype=float).reshape(*values.shape[:-1], self.size)
 
@@ -130,7 +130,7 @@ class Structure:
 
     def times(self, effects: Floats, shift: Numbers) -> Floats:
         """Z @ effects + shift."""
-        first, *others = map(Factor.times, self.factors, self.split(effects))
+        first, *others = map(Factor.times, self.factors, self.split(effects), strict=False)
         return sum(others, first + shift)
 
     def transposed_times(self, values: Floats) -> Floats:

@@ -39,7 +39,7 @@ class Parameters:
     def spans(self) -> list[slice]:
         """Where each term's coordinates are."""
         starts = list(accumulate((chart.size for chart in self.charts), initial=self.n_fixed))
-        return list(map(slice, starts, starts[1:]))
+        return list(map(slice, starts, starts[1:], strict=False))
 
     @property
     def own(self) -> slice:
@@ -63,7 +63,7 @@ class Parameters:
         halves = [derivatives @ root.T for root, derivatives in self.roots(params)]
         return [half + half.swapaxes(1, 2) for half in halves]
 
-    def recharted(self, params: Floats, charts: Sequence[Chart]) -> "tuple[Parameters, Floats]":
+    def recharted(self, params: Floats, charts: Sequence[Chart]) -> tuple[Parameters, Floats]:
         """The same point in other coordinates."""
         moved = params.copy()
         for old, new, span in zip(self.charts, charts, self.spans, strict=True):
@@ -71,7 +71,7 @@ class Parameters:
                 moved[span] = new.coordinates(old.exact_root(params[span]))
         return replace(self, charts=charts), moved
 
-    def walled(self, params: Floats, *, walled: bool) -> "tuple[Parameters, Floats]":
+    def walled(self, params: Floats, *, walled: bool) -> tuple[Parameters, Floats]:
         return self.recharted(params, [Triangular(chart.basis, chart.correlated, walled) for chart in self.charts])
 
 
@@ -92,11 +92,11 @@ class MixedSurface(Surface):
         self, problem: Problem, parameters: Parameters, points: int = 1, reml: bool = False, near: Mode | None = None
     ) -> None:
         self.problem, self.parameters, self.points, self.reml, self.near = problem, parameters, points, reml, near
-        self.has_walls = bool(np.isfinite(parameters.bounds).any())
+        self.has_walls = bool(np.isfinite(np.array(parameters.bounds)).any())
         self._quadrature = Quadrature(problem, points) if points > 1 else None
         self._last: Evaluation | None = None
 
-    def with_points(self, points: int) -> "MixedSurface":
+    def with_points(self, points: int) -> MixedSurface:
         return MixedSurface(self.problem, self.parameters, points, self.reml, self.near)
 
     def crossed_walls(self, params: Floats) -> Walls | None:
@@ -140,9 +140,11 @@ class MixedSurface(Surface):
         working = WorkingModel(problem, mode)
         if self.reml and self.parameters.n_fixed:
             extra, slopes = working.restriction()
-            loss, root_slopes = loss + extra, list(map(np.add, root_slopes, slopes))
+            loss, root_slopes = loss + extra, list(map(np.add, root_slopes, slopes, strict=False))
             # V is homogeneous of degree two in the roots and the residual standard deviation (Euler's theorem).
-            own_slopes = own_slopes - self.parameters.n_fixed - sum(map(np.vdot, slopes, mode.elimination.roots))
+            own_slopes = (
+                own_slopes - self.parameters.n_fixed - sum(map(np.vdot, slopes, mode.elimination.roots, strict=False))
+            )
         root_slopes = [place.block(root_slopes) for place in problem.places]
         chained = [
             (derivatives * slope).sum(axis=(1, 2))

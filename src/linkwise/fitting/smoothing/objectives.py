@@ -133,7 +133,7 @@ class ExactObjective(Objective):
                 hessian[place, moving] = hessian[moving, place] = bends
         return hessian
 
-    def on(self, chunks: Store[Chunk]) -> "ExactObjective":
+    def on(self, chunks: Store[Chunk]) -> ExactObjective:
         """The same criterion for some of the rows."""
         count = chunks.total(_n_observations)
         return ExactObjective(replace(self.criterion, n_observations=count), chunks, self.family, self.held)

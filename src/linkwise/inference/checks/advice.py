@@ -91,6 +91,6 @@ def influence(model: FittedModel, found: Measure, is_high: bool, place: str) -> 
     )
 
 
-WORDS: dict[str, Callable[[FittedModel, Measure, bool, str], Words]] = {
-    words.__name__: words for words in (dispersion, zeros, distribution, spread, curvature, outliers, influence)
-}
+WORDS: frozendict[str, Callable[[FittedModel, Measure, bool, str], Words]] = frozendict(
+    {words.__name__: words for words in (dispersion, zeros, distribution, spread, curvature, outliers, influence)}
+)

@@ -87,7 +87,7 @@ def curvature(seen: Observed, bends: Floats) -> Measure:
     # Predictors come before the linear predictor, and one that does nearly as well says more.
     named = int((scores > 0.9 * largest).argmax())
     p_value = min(2 * len(scores) * float(special.ndtr(-largest)), 1.0)
-    return Measure(largest, largest, p_value, largest**2 > 0.001 * seen.frequency.sum(), named)
+    return Measure(largest, largest, p_value, bool(largest**2 > 0.001 * seen.frequency.sum()), named)
 
 
 def outliers(seen: Observed) -> Measure:

@@ -93,7 +93,7 @@ class _Checker:
         for y in track(responses_to_refit(self.model, rng, count), "Checking", count):
             try:
                 refit = self.model.refit(y)
-            except (ConvergenceError, DataError):
+            except ConvergenceError, DataError:
                 continue
             own = replace(self.distribution, family=refit.family) if refit.family.shape else self.distribution
             seen = Observed.without_zeros(refit, own, refit.design.chunks.items(_WHAT))
@@ -109,7 +109,7 @@ class _Checker:
                 p_value = min(2 * p_value, 2 * _upper_tail(-found.score, -usable), 1.0)
             elif name in _EXTREMES and found.score > usable.max():
                 p_value = max(p_value, min(found.p_value, 1 / (len(usable) + 1)))
-            matters = matters or self.seen.frequency.sum() <= _LARGE_SAMPLE
+            matters = matters or float(self.seen.frequency.sum()) <= _LARGE_SAMPLE
         words = WORDS[name](self.model, found, is_high, self._place(name, found))
         if not p_value < ALARM or (name == "influence" and not matters):
             return Finding(name, found.shown, p_value, False, words.fine)

@@ -26,7 +26,7 @@ class Dispersion:
     """Pearson's estimate is too small by about this factor."""
 
     @staticmethod
-    def of(model: FittedModel) -> "Dispersion":
+    def of(model: FittedModel) -> Dispersion:
         family = model.family
         if family.estimates_dispersion:
             excess = _excess_noise(model)

@@ -24,7 +24,7 @@ class Distribution:
     is_simulated_by_model: bool = True
 
     @staticmethod
-    def of(model: FittedModel) -> "Distribution":
+    def of(model: FittedModel) -> Distribution:
         family = model.family
         if np.isnan(model.dispersion):
             raise MethodError(

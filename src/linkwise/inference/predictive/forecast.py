@@ -7,6 +7,7 @@ from functools import cached_property, partial
 
 import numpy as np
 from scipy import special
+lazy from scipy import stats
 
 from linkwise.arrays import Floats, Ints, Numbers
 from linkwise.families.discrete import smallest_count
@@ -129,8 +130,6 @@ class StudentForecast(Forecast):
         return np.asarray(special.stdtr(taken(self.df, at), (outcome - self.centre[at]) / self.spread[at]))
 
     def mass(self, outcome: Floats, at: Ints) -> Floats:
-        from scipy import stats
-
         return np.asarray(stats.t.pdf(outcome, taken(self.df, at), self.centre[at], self.spread[at]))
 
     def quantile(self, p: float) -> Floats:
@@ -149,10 +148,10 @@ class MixedForecast(Forecast):
         self.law, self.n_rows = self.typical.law, len(self.typical.centre)
 
     def cdf(self, outcome: Floats, at: Ints) -> Floats:
-        return self.weights @ [mixture.average(outcome, at) for mixture in self.mixtures]
+        return np.asarray(self.weights @ [mixture.average(outcome, at) for mixture in self.mixtures])
 
     def mass(self, outcome: Floats, at: Ints) -> Floats:
-        return self.weights @ [mixture.average(outcome, at, mass=True) for mixture in self.mixtures]
+        return np.asarray(self.weights @ [mixture.average(outcome, at, mass=True) for mixture in self.mixtures])
 
     def quantile(self, p: float) -> Floats:
         guess, family = self.typical.guess(p), self.law.family

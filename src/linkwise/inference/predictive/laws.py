@@ -25,10 +25,10 @@ class Sizes(NamedTuple):
     trials: Numbers = 1.0
 
     @staticmethod
-    def of(response: Response) -> "Sizes":
+    def of(response: Response) -> Sizes:
         return Sizes(*(1.0 if part is None else part for part in (response.weights, response.trials)))
 
-    def take(self, at: Ints | Bools | slice) -> "Sizes":
+    def take(self, at: Ints | Bools | slice) -> Sizes:
         return Sizes(taken(self.weights, at), taken(self.trials, at))
 
 
@@ -47,12 +47,12 @@ class Law:
     hurdle: bool = False
     """Whether those are the only zeros."""
 
-    def take(self, at: Ints | Bools | slice) -> "Law":
+    def take(self, at: Ints | Bools | slice) -> Law:
         parts = (self.dispersion, self.trials, self.exposure, self.zero)
         dispersion, trials, exposure, zero = (taken(part, at) for part in parts)
         return Law(self.family, dispersion, trials, exposure, zero, self.hurdle)
 
-    def with_zeros(self, zero: Numbers, hurdle: bool) -> "Law":
+    def with_zeros(self, zero: Numbers, hurdle: bool) -> Law:
         return replace(self, zero=zero, hurdle=hurdle)
 
     @property

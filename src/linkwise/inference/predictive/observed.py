@@ -29,23 +29,23 @@ class Observed:
     law: Law
 
     @staticmethod
-    def of(model: FittedModel, distribution: Distribution, what: str) -> "Observed":
+    def of(model: FittedModel, distribution: Distribution, what: str) -> Observed:
         chunks = model.design.chunks.items(what)
         seen = Observed.without_zeros(model, distribution, chunks)
         return seen.with_zeros(model, model.design.weighty_rows(what))
 
     @staticmethod
-    def without_zeros(model: FittedModel, distribution: Distribution, chunks: list[Chunk]) -> "Observed":
+    def without_zeros(model: FittedModel, distribution: Distribution, chunks: list[Chunk]) -> Observed:
         response, eta = joined_response(chunks), np.concatenate([model.eta(chunk) for chunk in chunks])
         law = distribution.law(model.dispersion, Sizes.of(response))
         frequency = np.ones(len(eta)) if response.frequency is None else response.frequency
         return Observed(law.outcome(response.y), frequency, eta, Scale.of_mean(model.family).answer(eta), law)
 
-    def with_zeros(self, model: FittedModel, rows: Rows, at: Ints | slice = slice(None)) -> "Observed":
+    def with_zeros(self, model: FittedModel, rows: Rows, at: Ints | slice = slice(None)) -> Observed:
         """These are the entries `at` of `rows`."""
         return Observed(self.outcome, self.frequency, self.eta, self.mu, with_fitted_zeros(self.law, model, rows, at))
 
-    def take(self, at: Ints | Bools | slice) -> "Observed":
+    def take(self, at: Ints | Bools | slice) -> Observed:
         return Observed(self.outcome[at], self.frequency[at], self.eta[at], self.mu[at], self.law.take(at))
 
     @cached_property

@@ -84,12 +84,12 @@ class Outlook:
     @staticmethod
     def of(
         model: FittedModel, rows: Rows, options: Mapping[str, Any], weights: Any = None, trials: Any = None
-    ) -> "Outlook":
+    ) -> Outlook:
         distribution = Distribution.of(model)
         sizes = new_sizes(model.design, rows, distribution, weights, trials)
         return Outlook(model, distribution, Dispersion.of(model), rows, sizes, options)
 
-    def parts(self) -> Iterator["Outlook"]:
+    def parts(self) -> Iterator[Outlook]:
         for start in range(0, max(self.rows.n_rows, 1), _PART_ROWS):
             stop = start + _PART_ROWS
             yield replace(self, rows=self.rows.part(start, stop), sizes=self.sizes.take(slice(start, stop)))
@@ -125,7 +125,7 @@ class Outlook:
     def known(self) -> Bools:
         """The rows that have a forecast. Forecasts are of these only."""
         parts = [*self.link.normal, *self.sizes, *(() if self.zeros is None else self.zeros.normal)]
-        return ~np.isnan(sum(np.abs(part) for part in parts))
+        return ~np.isnan(np.asarray(sum(np.abs(part) for part in parts)))
 
     def fitted_law(self) -> Law:
         return self._with_zeros(self.law, None if self.zeros is None else self.zeros.found.values)

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from linkwise.arrays import Floats, Numbers
+from linkwise.arrays import Bools, Floats, Numbers
 from linkwise.families.binomial import Binomial, QuasiBinomial
 from linkwise.families.discrete import SummedCounts, cornish_fisher, count_quantile
 from linkwise.families.gamma import Gamma
@@ -42,7 +42,7 @@ class MatchedCounts(QuasiPoisson):
         return count_quantile(self.cdf, p, guess, np.inf, mu, dispersion)
 
     def sample(self, rng: np.random.Generator, mu: Floats, dispersion: Numbers = 1.0, trials: Numbers = 1.0) -> Floats:
-        size, chance, is_wide = np.broadcast_arrays(*_count_parameters(mu, dispersion))
+        size, chance, is_wide = _count_parameters(*np.broadcast_arrays(mu, dispersion))
         draws = np.empty(size.shape)
         draws[is_wide] = rng.poisson(rng.gamma(size[is_wide], chance[is_wide] / (1 - chance[is_wide])))
         size = size[~is_wide]
@@ -50,9 +50,9 @@ class MatchedCounts(QuasiPoisson):
         return draws
 
 
-def _count_parameters(mu: Numbers, dispersion: Numbers) -> tuple[Floats, Floats, Floats]:
+def _count_parameters(mu: Numbers, dispersion: Numbers) -> tuple[Floats, Floats, Bools]:
     is_wide, gap = np.greater(dispersion, 1), np.maximum(np.abs(np.subtract(dispersion, 1)), _MARGIN)
-    return np.asarray(mu / gap), np.where(is_wide, gap / (1 + gap), gap), is_wide
+    return np.asarray(mu / gap), np.where(is_wide, gap / (1 + gap), gap), np.asarray(is_wide)
 
 
 class MatchedAmounts(QuasiPoisson):

@@ -106,7 +106,7 @@ def probabilities(outlook: Outlook, values: Any, level: float) -> Table:
 def _is_possible(forecast: Forecast, outcome: Floats) -> Bools:
     family = forecast.law.family
     if family.discrete:
-        return (outcome >= 0) & (np.abs(outcome - np.round(outcome)) < 1e-9)
+        return np.asarray((outcome >= 0) & (np.abs(outcome - np.round(outcome)) < 1e-9))
     return family.in_support(outcome)
 
 
@@ -146,7 +146,7 @@ def _finite_quantile(forecast: Forecast, chances: Floats) -> Floats:
 def _checked_values(values: Any) -> Floats:
     try:
         wanted = np.array(values, dtype=float, ndmin=1)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         wanted = np.full(1, np.nan)
     if wanted.ndim != 1 or not np.isfinite(wanted).all():
         raise OptionError("values= must be a list of finite numbers, such as [0, 1, 2].")

@@ -63,7 +63,7 @@ def _needs_simulation(outlook: Outlook, frequency: Floats) -> bool:
     if has_random_effects or is_irregular or not np.isfinite(expected(outlook)).all():
         return True
     adds_up = is_linear_normal(outlook.law) or (_is_poisson(outlook, frequency) and outlook.law.family.canonical)
-    return not adds_up and frequency.sum() <= _MOST_SIMULATED_ROWS and not (frequency % 1).any()
+    return not adds_up and float(frequency.sum()) <= _MOST_SIMULATED_ROWS and not (frequency % 1).any()
 
 
 def _is_count(outlook: Outlook, frequency: Floats) -> bool:

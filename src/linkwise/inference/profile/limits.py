@@ -58,7 +58,7 @@ def _first_twins(estimands: Estimands, wanted: Ints, size: int) -> Ints:
         return wanted
     probes = estimands.values_many(np.random.default_rng(0).normal(size=(2, size)))[:, wanted]
     _, first, which = np.unique(probes[0] + 1j * probes[1], return_index=True, return_inverse=True)
-    return wanted[first[which]]
+    return np.asarray(wanted[first[which]])
 
 
 class _Finder:

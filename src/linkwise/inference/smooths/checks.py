@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
+lazy from scipy.spatial import KDTree
 
 from linkwise.arrays import Floats, Ints
 from linkwise.data.tables import Table
@@ -76,8 +77,6 @@ def _k_index(
         order = np.argsort(x)
         residuals, roughness = residuals[order], partial(_along_line, np.unique(x[order], return_index=True)[1])
     else:
-        from scipy.spatial import KDTree
-
         points = x if term.label.startswith("s(") else x / np.ptp(term.ranges, axis=1)
         found = KDTree(points).query(points, _NEIGHBOURS + 1)[1]
         itself_last = np.argsort(found == np.arange(len(x))[:, None], axis=1, kind="stable")

@@ -15,7 +15,7 @@ from linkwise.fitted.additive.structure import Placed
 from linkwise.fitted.estimands import LinearEstimands
 from linkwise.linalg.block import Block, Slot
 
-_DEFAULT_POINTS = {1: 100, 2: 40, 3: 12}
+_DEFAULT_POINTS = frozendict({1: 100, 2: 40, 3: 12})
 
 
 def grid(term: SmoothTerm, points: object) -> Floats:
@@ -40,7 +40,7 @@ def effect_rows(model: AdditiveFit, placed: Placed, x: Floats, derivative: objec
     limits.CELLS.check(len(x) * model.design.rank)
     values = x[:, 0] if x.shape[1] == 1 else x
     columns = term.basis.derivative(values, 1 if derivative == 1 else 2) if derivative else term.basis.matrix(values)
-    return columns / term.unit @ model.design.coordinates.to_reported[placed.reported]
+    return np.asarray(columns / term.unit @ model.design.coordinates.to_reported[placed.reported])
 
 
 def group_effects(model: AdditiveFit, placed: Placed, rows: Rows | None) -> tuple[Table, LinearEstimands]:

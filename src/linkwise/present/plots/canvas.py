@@ -12,6 +12,7 @@ from matplotlib.colors import to_hex, to_rgb
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import MaxNLocator
+lazy from matplotlib import pyplot
 
 from linkwise.errors import OptionError
 from linkwise.present.literal import abridged, shortened
@@ -26,7 +27,7 @@ SIZE = (6.4, 4.4)
 MOST_LABELS = 50
 """The most levels or terms that are named along an axis."""
 
-_LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
+_LITERAL: frozendict[str, Any] = frozendict({"parse_math": False, "usetex": False})
 _LETTERS_PER_INCH = 12.5
 _SMALL_LETTERS_PER_INCH = 15
 
@@ -34,8 +35,6 @@ _SMALL_LETTERS_PER_INCH = 15
 def axes(ax: Axes | None) -> Axes:
     """The caller's Axes, or one in a new pyplot figure."""
     if ax is None:
-        from matplotlib import pyplot
-
         return _tidy(pyplot.figure(figsize=SIZE, layout=_OwnLayout()).add_subplot())
     if not isinstance(ax, Axes):
         raise OptionError(f"ax= must be one matplotlib Axes, not {type(ax).__name__}.")

@@ -10,13 +10,15 @@ from linkwise.arrays import Floats
 from linkwise.data.tables import Table
 from linkwise.present.plots import canvas
 
-METHOD_NAMES = {
-    "wald": "Wald",
-    "delta": "Delta method",
-    "profile": "Profile",
-    "rstar": "Profile with r*",
-    "bootstrap": "Bootstrap",
-}
+METHOD_NAMES = frozendict(
+    {
+        "wald": "Wald",
+        "delta": "Delta method",
+        "profile": "Profile",
+        "rstar": "Profile with r*",
+        "bootstrap": "Bootstrap",
+    }
+)
 
 _LIMITS = ("estimate", "conf_low", "conf_high")
 
@@ -79,7 +81,8 @@ def draw_intervals(
 
 def _set_range(ax: Axes, values: Floats, logarithmic: bool) -> tuple[float, float]:
     if logarithmic:
-        left, right = np.exp(canvas.padded(*canvas.span(np.log(values[values > 0])), 0.08)).clip(1e-300, 1e300)
+        logs = canvas.padded(*canvas.span(np.log(values[values > 0])), 0.08)
+        left, right = map(float, np.exp(logs).clip(1e-300, 1e300))
         ax.set_xscale("log")
         ratio = np.log10(right) - np.log10(left)
         ticks = LogLocator(subs=(1, 2, 5) if ratio < 2.5 else (1,), numticks=7)

@@ -24,12 +24,14 @@ from linkwise.present.plots.effects import Curve, Effect, Points, Predictor
 from linkwise.present.results import INTERVALS
 
 _LIMITS = ("estimate", "conf_low", "conf_high")
-_WHOSE = {
-    "typical": "a typical group",
-    "new": "a new group",
-    "average": "the average over groups",
-    "known": "the group named",
-}
+_WHOSE = frozendict(
+    {
+        "typical": "a typical group",
+        "new": "a new group",
+        "average": "the average over groups",
+        "known": "the group named",
+    }
+)
 
 
 @dataclass(frozen=True, eq=False)

@@ -116,7 +116,7 @@ class Summary:
     column_sums: Floats
     largest_row_norm: float
 
-    def __add__(self, other: "Summary") -> "Summary":
+    def __add__(self, other: Summary) -> Summary:
         return Summary(self.column_sums + other.column_sums, max(self.largest_row_norm, other.largest_row_norm))
 
 
@@ -132,7 +132,7 @@ class Basis(ABC):
         """The value of each function at each row."""
 
     @abstractmethod
-    def reflected(self, mirror: Floats) -> "Basis":
+    def reflected(self, mirror: Floats) -> Basis:
         """The basis times all but the first column of I - mirror mirror'."""
 
     def derivative(self, x: Floats, order: int = 1) -> Floats:

@@ -33,7 +33,7 @@ class Combined(Basis):
         return int(self.weights.shape[1])
 
     def matrix(self, x: Floats) -> Floats:
-        return (self.weights.T @ self.whole.matrix(x).T).T
+        return np.asarray((self.weights.T @ self.whole.matrix(x).T).T)
 
     def reflected(self, mirror: Floats) -> Basis:
         return Combined(self.whole, self.weights @ reflection(mirror))

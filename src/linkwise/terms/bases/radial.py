@@ -10,6 +10,7 @@ from itertools import combinations_with_replacement
 from typing import Self
 
 import numpy as np
+lazy from scipy.spatial.distance import cdist
 
 from linkwise.arrays import Floats
 from linkwise.terms.bases.base import TabledBasis, row_blocks
@@ -45,8 +46,6 @@ class Kernel:
 
     def at(self, x: Floats) -> Floats:
         """The kernel about each knot at each row of x."""
-        from scipy.spatial.distance import cdist
-
         squares: Floats = cdist(self.standardised(x), self.standardised(self.knots), "sqeuclidean")
         half_power = self.order - self.dimension / 2
         if self.dimension % 2:
@@ -65,7 +64,7 @@ class Kernel:
 
     def times(self, rows: Floats) -> Floats:
         """The rows times the matrix of kernels at the knots."""
-        return rows @ self._at_knots
+        return np.asarray(rows @ self._at_knots)
 
     @cached_property
     def _at_knots(self) -> Floats:
@@ -128,4 +127,4 @@ class Radial(TabledBasis):
         values = self.kernel.polynomials(x) @ self.polynomial
         for rows in row_blocks(len(x), len(self.weights) // 4 + 1):
             values[rows] += self.kernel.at(x[rows]) @ self.weights
-        return values
+        return np.asarray(values)

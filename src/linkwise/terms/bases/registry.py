@@ -14,14 +14,16 @@ class Kind(NamedTuple):
     """The basis that stands for this one in several covariates."""
 
 
-BASES = {
-    "tp": Kind(thin_plate.thin_plate, "tp"),
-    "ts": Kind(thin_plate.shrinking, "ts"),
-    "cr": Kind(cubic.natural, "tp"),
-    "cs": Kind(cubic.shrinking, "ts"),
-    "cc": Kind(cubic.cyclic, "tp"),
-    "ps": Kind(pspline.pspline, "tp"),
-}
+BASES = frozendict(
+    {
+        "tp": Kind(thin_plate.thin_plate, "tp"),
+        "ts": Kind(thin_plate.shrinking, "ts"),
+        "cr": Kind(cubic.natural, "tp"),
+        "cs": Kind(cubic.shrinking, "ts"),
+        "cc": Kind(cubic.cyclic, "tp"),
+        "ps": Kind(pspline.pspline, "tp"),
+    }
+)
 
 
 def kind_of(label: str, name: str) -> Kind:

@@ -13,7 +13,7 @@ from linkwise.terms.bases.lanczos import dominant_eigenvectors
 from linkwise.terms.bases.radial import Kernel, LineKernel
 from linkwise.terms.bases.subsample import subsample
 
-_DEFAULT_RANKS = {1: 8, 2: 27}
+_DEFAULT_RANKS = frozendict({1: 8, 2: 27})
 
 
 def thin_plate(spec: Spec, sample: Sample) -> Spline:

@@ -1,6 +1,5 @@
 """Frames from files: delimited text, workbooks and Parquet."""
 
-import glob
 import io
 import os
 import re
@@ -15,49 +14,18 @@ lazy from fastexcel import ExcelReader
 
 from linkwise.data.cells import NumberStyle
 from linkwise.data.delimited import read_delimited
+from linkwise.data.folders import expanded, parquet_files, unreadable
 from linkwise.data.frame import Frame, as_frame
 from linkwise.data.sheets import HEAD_ROWS, Sheet, find_header
 from linkwise.data.streams import refuse_after_fork, scan_files
 from linkwise.errors import DataError, suggestion
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
-_PARQUET = (".parquet", ".pq", ".parq")
-
-
-def parquet_files(location: str | os.PathLike[str]) -> list[Path]:
-    """The files that a path, a folder or a pattern stands for, or none if it names a file of another kind."""
-    if not os.fspath(location):
-        raise DataError("The path of the data is empty. Name a file.")
-    path = Path(location)
-    try:
-        path = _expanded(path)
-        if path.is_dir():
-            found = [file for file in path.rglob("*") if file.suffix.lower() in _PARQUET and not _is_hidden(file, path)]
-        elif not path.exists() and any(mark in str(path) for mark in "*?["):
-            found = [file for file in map(Path, glob.glob(str(path), recursive=True)) if file.name[0] != "_"]  # noqa: PTH207
-        else:
-            return [path.absolute()] if path.suffix.lower() in _PARQUET and path.exists() else []
-        files = sorted(file.absolute() for file in found if file.is_file())
-    except OSError as error:
-        raise _unreadable(path, error) from None
-    if not files or any(file.suffix.lower() not in _PARQUET for file in files):
-        problem = "matches files that are not Parquet" if files else "has no Parquet files"
-        raise DataError(f"{path} {problem}. Name one file, or for many files of text use polars.scan_csv.")
-    return files
-
-
-def _is_hidden(file: Path, folder: Path) -> bool:
-    """Writers keep their unfinished work and their logs under such names."""
-    return any(part[0] in "._" for part in file.relative_to(folder).parts)
-
-
-def _expanded(path: Path) -> Path:
-    return path.expanduser() if path.parts[:1] == ("~",) else path
 
 
 def read_file(location: str | os.PathLike[str]) -> Frame:
     refuse_after_fork()
-    path = _expanded(Path(location))
+    path = expanded(Path(location))
     suffix = path.suffix.lower()
     try:
         if files := parquet_files(location):
@@ -68,13 +36,9 @@ def read_file(location: str | os.PathLike[str]) -> Frame:
         alike = sorted(other.name for other in path.parent.glob("*") if other.suffix.lower() == suffix)
         raise DataError(f"There is no file {path}. {suggestion(path.name, alike)}".rstrip()) from None
     except OSError as error:
-        raise _unreadable(path, error) from None
+        raise unreadable(path, error) from None
     except (UnicodeError, pl.exceptions.PolarsError) as error:
         raise _damaged(path.name, error) from None
-
-
-def _unreadable(path: Path, error: OSError) -> DataError:
-    return DataError(f"The file {path} cannot be read: {error.strerror or error}.")
 
 
 def _damaged(file: str, error: Exception) -> DataError:

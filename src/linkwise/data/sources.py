@@ -10,7 +10,7 @@ from linkwise.data.frame import Frame, as_frame
 from linkwise.data.libraries import library_of
 from linkwise.data.partitions import Partitions
 lazy from linkwise.data.clusters import DaskPartitions
-lazy from linkwise.data.files import parquet_files
+lazy from linkwise.data.folders import parquet_files
 lazy from linkwise.data.streams import Stream
 
 __all__ = ["Partitions", "Source", "as_source", "lazy_source"]

@@ -13,7 +13,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from linkwise.data.columns import Factor, level_order
+from linkwise.data.collation import sorted_labels
+from linkwise.data.columns import Factor
 from linkwise.data.frame import Frame, as_frame, column_from
 from linkwise.errors import DataError
 
@@ -48,7 +49,7 @@ def labels(factor):
         ([dt.date(2024, 1, 2), None, dt.date(1969, 12, 31)], "date", [19724, np.nan, -1]),
         ([dt.datetime(1970, 1, 2, 0, 0, 1, 500000), None], "datetime", [86401.5, np.nan]),
         ([dt.datetime(1970, 1, 1, 3, tzinfo=ZONE), None], "datetime", [3600, np.nan]),
-        ([dt.timedelta(minutes=2), None], "number", [120, np.nan]),
+        ([dt.timedelta(minutes=2), None], "duration", [120, np.nan]),
     ],
 )
 def test_numbers_and_dates_are_the_same_in_every_library(table, values, kind, expected):
@@ -74,7 +75,7 @@ def test_text_survives_coding(table, values):
     values = [*values, "z"]
     factor = as_frame(table({"g": values})).column("g")
     assert labels(factor) == values
-    assert list(factor.levels) == sorted(set(values) - {None}, key=level_order)
+    assert list(factor.levels) == sorted_labels(set(values) - {None})
 
 
 @pytest.mark.parametrize("missing", [None, float("nan"), np.float32("nan"), pd.NA, pd.NaT, np.datetime64("NaT", "s")])
@@ -155,7 +156,7 @@ def test_an_unusable_column_does_no_harm_until_asked_for():
 
 
 @pytest.mark.parametrize(
-    "value", ["2024-01-02", "2 Jan 2024", "2024-01-02T02:00+02:00", dt.date(2024, 1, 2), pd.Timestamp("2024-01-02")]
+    "value", ["2024-01-02", "2 Jan 2024", "2024-01-02T00:00Z", dt.date(2024, 1, 2), pd.Timestamp("2024-01-02")]
 )
 def test_new_dates_take_the_training_unit(value):
     frame = as_frame({"day": [value, None]})
@@ -183,7 +184,7 @@ from linkwise.data import frame, levels, tables
 frame.as_frame({"g": ["a", "b"]}).column("g")
 assert "polars" not in sys.modules
 frame.as_frame("clean.csv").column("g")
-print(*{"pandas", "pyarrow", "narwhals", "chardet", "clevercsv", "fastexcel"} & set(sys.modules))
+print(*{"pandas", "pyarrow", "narwhals", "chardet", "clevercsv", "python_calamine", "pyuca"} & set(sys.modules))
 """
     result = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
     assert result.stdout.strip() == ""

@@ -25,7 +25,7 @@ def read_at(settings: Sequence[str], model: FittedModel) -> dict[str, list[Any]]
         if not items or "" in items:
             raise OptionError(f"--at {setting} lacks a value. Write it as --at {name}=1,2,3.")
         found.setdefault(name, [])
-        if kinds[name] == "number":
+        if kinds[name] == "number" or (kinds[name] == "duration" and ":" not in text):
             found[name] += [value for item in items for value in _numbers(name, item)]
         elif model.design.sample.declared_levels.get(name) == ("FALSE", "TRUE"):
             found[name] += [_truth(name, item) for item in items]

@@ -4,19 +4,23 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 import polars as pl
 
-from linkwise.data.columns import Factor
-from linkwise.data.dates import read_dates
+from linkwise.arrays import Floats
+from linkwise.data.columns import Factor, number_label
+from linkwise.data.dates import read_dates, read_durations
 from linkwise.data.levels import DATE_LIKE, MISSING_WORDS, NUMBER, DescribeRow, level_counts
 from linkwise.data.libraries import from_polars
-from linkwise.data.values import Typed, labelled, logical
+from linkwise.data.values import Typed, labelled, logical, number_labels
 from linkwise.errors import DataError
 
 MISSING_LABELS = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL")
 """Missing in any column. Other spellings count only among numbers, since "Na" and "null" are honest labels."""
+QUOTED, TIMED = "\ufdd0", "\ufdd1"
+"""Marks, which Unicode reserves for a program's own use, before a quoted "NA" and before a workbook's time."""
 
 _EITHER_WAY = r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}"
 _SPACED_THOUSANDS = r"^[+-]?[0-9]{1,3}(?:[\s'\u2019][0-9]{3})+(?:[.,][0-9]+)?$"
@@ -50,14 +54,18 @@ class NumberStyle:
 
 def is_number(cell: str) -> bool:
     """Whether a cell looks like a number or a date, as a column's name seldom does."""
-    return bool(re.fullmatch(rf"{NUMBER}|[+-]?\d[\d.,]*", cell) or DATE_LIKE.fullmatch(cell))
+    return bool(re.fullmatch(rf"{NUMBER}|[+-]?\d[\d.,]*|{TIMED}.*", cell) or DATE_LIKE.fullmatch(cell))
 
 
 def read_cells(cells: pl.Series, name: str, style: NumberStyle, describe_row: DescribeRow) -> Typed:
     if cells.dtype != pl.String:
         return from_polars(cells, name)
-    text = cells.str.strip_chars()
-    text = text.set(text.is_in(MISSING_LABELS).fill_null(False), None)
+    if style.with_point == "." and cells.head(20).cast(pl.Float64, strict=False).count():
+        plain = cells.cast(pl.Float64, strict=False)
+        if plain.null_count() == cells.null_count():
+            return from_polars(plain, name)
+    marked = cells.str.strip_chars()
+    text = _present(marked.str.strip_prefix(QUOTED))
     # The first few values rule out most readings without a pass over the column.
     sample = text.drop_nulls().head(20).to_list()
     if all(re.search(r"\d|^\W*inf", cell, re.IGNORECASE) or cell.casefold() in MISSING_WORDS for cell in sample):
@@ -67,11 +75,37 @@ def read_cells(cells: pl.Series, name: str, style: NumberStyle, describe_row: De
             return from_polars(numbers, name)
         if any(map(DATE_LIKE.fullmatch, sample)) and (dates := read_dates(values)):
             return dates
-    factor = from_polars(text, name).column
-    assert isinstance(factor, Factor)
-    return _answers(factor) or labelled(
-        factor.codes, [unicodedata.normalize("NFC", level.strip("\0")) for level in factor.levels], "text"
-    )
+        if any(TIMED in cell for cell in sample) and (durations := read_durations(values.str.strip_prefix(TIMED))):
+            return durations
+    factor = _factor(_present(marked))
+    labels = [unicodedata.normalize("NFC", level.strip("\0" + QUOTED + TIMED)) for level in factor.levels]
+    return _answers(factor) or labelled(factor.codes, labels, "text")
+
+
+def written_labels(cells: pl.Series, numbers: Floats, is_quoted: bool) -> Factor | None:
+    """Cells that read as `numbers`, as labels. None if the numbers say as much, as 1.5 does for an unquoted 1.50."""
+    factor = _factor(_present(cells.str.strip_chars()))
+    if any(level.startswith(QUOTED) for level in factor.levels):
+        labels = [level.removeprefix(QUOTED) for level in factor.levels]
+        return cast("Factor", labelled(factor.codes, labels, "text").column)
+    values = np.full(len(factor.levels) + 1, np.nan)
+    values[factor.codes] = numbers
+    found = {level: value for level, value in zip(factor.levels, values.tolist(), strict=False) if value == value}
+    odd = [level for level, value in found.items() if level != number_label(value)]
+    if not odd or not all(re.fullmatch(NUMBER, level) and float(level) == found[level] for level in odd):
+        return None
+    if is_quoted or len(set(found.values())) < len(found) or any(re.match(r"0\d|-?\d{16,}$", level) for level in odd):
+        kept = labelled(factor.codes, [level if level in found else None for level in factor.levels], "categorical")
+        return number_labels(cast("Factor", kept.column))
+    return None
+
+
+def _present(text: pl.Series) -> pl.Series:
+    return text.set(text.is_in(MISSING_LABELS).fill_null(False), None)
+
+
+def _factor(text: pl.Series) -> Factor:
+    return cast("Factor", from_polars(text, "").column)
 
 
 def _numbers(text: pl.Series, name: str, style: NumberStyle, describe_row: DescribeRow) -> pl.Series | None:

@@ -1,7 +1,5 @@
 """The two kinds of column that the layers above see, whatever library or file the data came from."""
 
-import string
-import unicodedata
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -23,26 +21,22 @@ class Factor:
     """Whether the user's column says that its levels are ranked."""
 
 
+class NumberLevels(tuple[str, ...]):
+    """Levels that spell numbers, and so sort and compare by value."""
+
+
+EXACT_INTEGERS = 2**53
+"""Past this, a float cannot tell one whole number from the next."""
+
 type Column = Floats | Factor
 """Numbers are float64 with NaN for missing. They may be views of the caller's data: never write to them."""
 
 
-_COLLATED = "_-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$" + string.digits + string.ascii_lowercase
-_COLLATION = str.maketrans(_COLLATED, "".join(sorted(_COLLATED)))
-
-
-def level_order(label: str) -> tuple[str, str, str]:
-    """The key that sorts text as R does in an English locale (Unicode Technical Standard 10).
-
-    Punctuation comes before digits, and digits before letters. Accents and then case only break ties.
-    """
-    accented = letters = label.casefold()
-    if not label.isascii():
-        accented = unicodedata.normalize("NFD", letters)
-        letters = "".join(character for character in accented if not unicodedata.combining(character))
-    return letters.translate(_COLLATION), accented, label.swapcase()
-
-
 def number_label(value: float) -> str:
-    """A number as R spells it in a level's name."""
-    return f"{value + 0.0:.15g}"
+    """A number as R spells it in a level's name, except that a long identifier keeps all its digits."""
+    return f"{value:.0f}" if 1e15 <= abs(value) <= EXACT_INTEGERS else f"{value + 0.0:.15g}"
+
+
+def label_number(label: str) -> float:
+    """The number that a label spells, exactly if it is whole."""
+    return int(label) if label.removeprefix("-").isdecimal() else float(label)

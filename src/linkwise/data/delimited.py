@@ -13,7 +13,7 @@ lazy import chardet
 lazy import clevercsv
 
 from linkwise.arrays import Ints
-from linkwise.data.cells import NumberStyle
+from linkwise.data.cells import MISSING_LABELS, QUOTED, NumberStyle
 from linkwise.data.levels import NUMBER
 from linkwise.data.sheets import HEAD_ROWS, Sheet, excerpt, extent, find_header
 from linkwise.errors import DataError
@@ -36,18 +36,26 @@ def read_delimited(raw: bytes, file: str) -> Sheet:
     lines = [line.decode() for line in islice(io.BytesIO(content), HEAD_ROWS)]
     declared = re.match(r'"?sep=(.)"?\W*$', lines[0]) if lines else None
     separator = declared[1] if declared else _separator(lines, file)
+    if any(f'"{label}"'.encode() in content for label in MISSING_LABELS[1:]):
+        # No parser says which cells were quoted, and "NA" in quotes is a label.
+        edge, words = re.escape(separator), "|".join(map(re.escape, MISSING_LABELS[1:]))
+        content = re.sub(
+            rf'(?m)((?:^|{edge}) *")(?=(?:{words})"(?:$|{edge}))'.encode(), rf"\1{QUOTED}".encode(), content
+        )
     head = list(islice(_records(content, separator, file), bool(declared), HEAD_ROWS))
     at = find_header([record.cells for record in head], file)
     header, rows = head[at].cells, [record.cells for record in head[at + 1 :] if any(record.cells)]
     if _has_row_names(header, rows, separator, lines[head[at].first_line - 1 :]):
         header = ["", *header]
     style = NumberStyle.of(chain.from_iterable(rows), separator)
-    numeric = _numeric_columns(rows) if style.with_point else set()
+    below = "".join(lines[head[at].last_line :])
+    quoted = {position for row in rows[:5] for position, cell in enumerate(row) if cell and f'"{cell}"' in below}
+    numeric = _measurements(rows) - quoted if style.with_point else set()
     start = head[at].last_line
     cells, places = _split_regular(content, start, separator, header, numeric) or _split_carefully(
         content, start, separator, header, file
     )
-    return Sheet(cells, header, places, "line", file, style)
+    return Sheet(cells, header, places, "line", file, style, quoted)
 
 
 def _as_utf8(raw: bytes, file: str) -> bytes:
@@ -97,9 +105,11 @@ def _has_row_names(header: list[str], rows: list[list[str]], separator: str, lin
     )
 
 
-def _numeric_columns(rows: list[list[str]]) -> set[int]:
-    is_plain = re.compile(rf"{NUMBER}|NA|").fullmatch
-    return {position for position, cells in enumerate(zip(*rows, strict=False)) if all(map(is_plain, cells))}
+def _measurements(rows: list[list[str]]) -> set[int]:
+    """The columns that polars may parse at once. Whole numbers and short decimals may be labels, so they stay text."""
+    is_plain, is_fine = re.compile(rf"{NUMBER}|NA|").fullmatch, re.compile(r"\.\d{3}").search
+    columns = enumerate(zip(*rows, strict=False))
+    return {position for position, cells in columns if all(map(is_plain, cells)) and any(map(is_fine, cells))}
 
 
 def _split_regular(

@@ -1,15 +1,29 @@
 """One view of the caller's data, whatever library or file it is in. A column is converted when first asked for."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any, Literal
+lazy import json
 
 import numpy as np
 lazy import narwhals as nw
 
-from linkwise.data.columns import Column, Factor
-from linkwise.data.libraries import convert, from_pandas, is_scalar, library_of, pandas_list
-from linkwise.data.values import SECONDS_PER_DAY, Kind, Typed, spread
+from linkwise.arrays import Floats
+from linkwise.data.columns import EXACT_INTEGERS, Column, Factor
+from linkwise.data.libraries import (
+    convert,
+    copied,
+    from_pandas,
+    is_scalar,
+    library_of,
+    listed,
+    narrow_float,
+    pandas_list,
+)
+from linkwise.data.times import MOMENTS, SECONDS, Kind, converted
+from linkwise.data.values import Typed, long_integers, shortest_decimals, spread
 from linkwise.errors import DataError, suggestion
 lazy from linkwise.data.dates import dates_from_labels
 lazy from linkwise.data.files import read_file
@@ -28,6 +42,10 @@ class Frame:
     """Whether `source` is a table of `library`."""
     is_text = False
     """Whether `source` holds a file's cells, which only a whole column can give a meaning to."""
+    index: Any = None
+    """The rows' labels, if they came from pandas."""
+    index_names: tuple[str, ...] = ()
+    """The columns in which pandas stored an index."""
     _rows_before, _partition = 0, ""
 
     def __init__(self, source: Any, headers: Iterable[object], n_rows: int, library: Library) -> None:
@@ -41,6 +59,9 @@ class Frame:
         self.library = library
         self._positions = positions
         self._converted: dict[str, Typed] = {}
+        self._owned: dict[str, Any] = {}
+        self.written: dict[str, Factor | None] = {}
+        """What `labels` has found."""
 
     @staticmethod
     def of_columns(columns: Mapping[str, Column], library: Library) -> Frame:
@@ -60,13 +81,45 @@ class Frame:
     def column_as(self, name: str, kind: Kind) -> Column:
         """A column of new data, in the unit of a training column of this kind."""
         found, column = self._typed(name)
-        if kind not in ("date", "datetime"):
-            return column
+        if kind not in SECONDS:
+            return (kind == "factor" and self.labels(name)) or column
         if isinstance(column, Factor):
-            found, column = dates_from_labels(name, column, self.describe_row)
-        if found in (kind, "number") or isinstance(column, Factor):
-            return column
-        return column / SECONDS_PER_DAY if kind == "date" else column * SECONDS_PER_DAY
+            found, column = dates_from_labels(name, column, kind, self.describe_row)
+        if found in SECONDS and (found in MOMENTS) != (kind in MOMENTS):
+            raise DataError(f"Column '{name}' holds a {found}, but the model was fitted to a {kind}. Convert it.")
+        result: Column = converted(column, found, kind)
+        return result
+
+    def labels(self, name: str) -> Factor | None:
+        """A column of numbers as it was written, if floats would lose that: long identifiers, or a file's 007."""
+        if name not in self.written:
+            kind, column = self._typed(name)
+            self.written[name] = None if kind != "number" or isinstance(column, Factor) else self._labels(name, column)
+        return self.written[name]
+
+    def _labels(self, name: str, numbers: Floats) -> Factor | None:
+        if not (np.abs(numbers) >= EXACT_INTEGERS).any():
+            return None
+        factor = long_integers(listed(self.stored(name)))
+        return factor and replace(factor, codes=np.resize(factor.codes, self.n_rows))
+
+    def refuse_codes(self, name: str) -> None:
+        """Refuses a column that is used as numbers if its file shows that it holds labels."""
+
+    def decimals(self, name: str, numbers: Floats) -> Floats:
+        """The column's `numbers` as the decimals that they stand for, if it was stored in fewer bits."""
+        return shortest_decimals(numbers, narrow) if (narrow := narrow_float(self.stored(name))) else numbers
+
+    def own(self, names: Iterable[str]) -> None:
+        """Copies these columns, so that nothing the caller does afterwards can change them."""
+        for name in () if self.is_text else names:
+            if name not in self._owned:
+                self._owned[name] = copied(self.stored(name))
+                self._converted.pop(name, None)
+
+    def stored(self, name: str) -> Any:
+        """A column in the type that it came in."""
+        return self._owned[name] if name in self._owned else self._stored(self.position(name), name)
 
     def describe_row(self, index: int) -> str:
         return f"row {self._rows_before + index + 1}{self._partition}"
@@ -78,7 +131,7 @@ class Frame:
 
     def thinned(self, name: str, stride: int) -> Column:
         """Some of a column's values, without converting the rest."""
-        values = self._stored(self.position(name), name)
+        values = self.stored(name)
         if (
             name in self._converted
             or self.is_text
@@ -90,7 +143,7 @@ class Frame:
 
     def holds_only_digits(self, name: str) -> bool:
         """Whether all the text in a column is digits, found without sorting its labels."""
-        values = np.asarray(self._stored(self.position(name), name), dtype=object)
+        values = np.asarray(self.stored(name), dtype=object)
         return "".join([value for value in values.flat if type(value) is str]).isdecimal()
 
     def position(self, name: str) -> int:
@@ -102,23 +155,25 @@ class Frame:
         return position
 
     def holds_integers(self, name: str) -> bool:
-        """Whether a numeric column of a frame that is not native came as integers."""
-        values = self.source[self.position(name)]
+        """Whether a numeric column came as integers."""
+        values = self.stored(name)
         if isinstance(values, list | tuple):
             return set(map(type, values)) - {type(None)} == {int}
-        return np.asarray(values).dtype.kind in "iu"
+        return bool(
+            re.match(r"(?i)u?int", str(getattr(values, "dtype", getattr(values, "type", type(values).__name__))))
+        )
 
     def _typed(self, name: str) -> Typed:
         typed = self._converted.get(name)
         if typed is None:
-            typed = self._converted[name] = self._read(self.position(name), name)
+            typed = self._converted[name] = self._read(self.stored(name), name)
         return typed
 
     def _stored(self, position: int, name: str) -> Any:
         return self.source[position]
 
-    def _read(self, position: int, name: str) -> Typed:
-        typed = convert(self._stored(position, name), name)
+    def _read(self, values: Any, name: str) -> Typed:
+        typed = convert(values, name)
         is_short = _length(typed.column) != self.n_rows
         return spread(typed, np.zeros(self.n_rows, dtype=np.intp)) if is_short else typed
 
@@ -131,8 +186,8 @@ class _PandasFrame(Frame):
         stored_array = getattr(self.source, "_get_column_array", None)
         return stored_array(position) if stored_array else self.source.iloc[:, position].array
 
-    def _read(self, position: int, name: str) -> Typed:
-        return from_pandas(self._stored(position, name), name)
+    def _read(self, values: Any, name: str) -> Typed:
+        return from_pandas(values, name)
 
 
 class _ColumnarFrame(Frame):
@@ -148,11 +203,15 @@ def as_frame(data: Any) -> Frame:
         return data
     library = library_of(data)
     if library == "pandas" and hasattr(type(data), "columns"):
-        return _PandasFrame(data, pandas_list(data.columns.values), len(data), "pandas")
+        frame: Frame = _PandasFrame(data, pandas_list(data.columns.values), len(data), "pandas")
+        frame.index = data.index
+        return frame
     if library == "polars" and hasattr(type(data), "height"):
         return _ColumnarFrame(data, data.columns, data.height, "polars")
     if library == "pyarrow" and hasattr(data, "column_names"):
-        return _ColumnarFrame(data, data.column_names, data.num_rows, "pyarrow")
+        frame = _ColumnarFrame(data, data.column_names, data.num_rows, "pyarrow")
+        frame.index_names = stored_index((data.schema.metadata or {}).get(b"pandas"))
+        return frame
     if isinstance(data, Mapping):
         return _from_mapping(data)
     if isinstance(data, str | os.PathLike):
@@ -162,9 +221,32 @@ def as_frame(data: Any) -> Frame:
     return _from_other_library(data)
 
 
-def column_from(values: object, label: str) -> Column:
-    """One array-like that is not part of a frame, such as an array of weights."""
-    return convert(values, label).column
+def column_from(values: object, name: str, *, as_labels: bool = False) -> Column:
+    """A copy of one array-like that is not part of a frame, such as an array of weights."""
+    frame = Frame([values], [name], _length(values), "polars")
+    frame.own([name])
+    return frame.column_as(name, "factor") if as_labels else frame.column(name)
+
+
+def stored_index(metadata: str | bytes | None) -> tuple[str, ...]:
+    """The columns that pandas' metadata of an Arrow table or a Parquet file call its index."""
+    return tuple(name for name in json.loads(metadata)["index_columns"] if isinstance(name, str)) if metadata else ()
+
+
+def paired(values: Any, name: str, index: Any) -> Any:
+    """A pandas Series in the order of these row labels. Any other column is paired by position."""
+    if index is None or not _is_series(values) or values.index.equals(index):
+        return values
+    if not (values.index.is_unique and index.isin(values.index).all()):
+        raise DataError(
+            f"The index of {name} does not match that of the other columns, so its rows cannot be paired. "
+            "Give them one index, or pair them by position with .to_numpy()."
+        )
+    return values.reindex(index)
+
+
+def _is_series(values: Any) -> bool:
+    return hasattr(type(values), "reindex") and library_of(values) == "pandas"
 
 
 def _from_mapping(data: Mapping[Any, Any]) -> Frame:
@@ -177,7 +259,18 @@ def _from_mapping(data: Mapping[Any, Any]) -> Frame:
                 f"Column '{name}' has {length} values but column '{first}' has {n_rows}. "
                 "Give every column the same number of values, or a single value."
             )
-    return Frame(list(data.values()), data, n_rows, "polars")
+    series = {name: data[name] for name, _ in longer if _is_series(data[name])}
+    index = next((values.index for values in series.values()), None)
+    columns = [paired(values, f"'{name}'", index) if name in series else values for name, values in data.items()]
+    if len(series) < len(longer) and not all(values.index.equals(index) for values in series.values()):
+        plain = next(name for name, _ in longer if name not in series)
+        raise DataError(
+            f"The Series are in different orders, and '{plain}' has no index to say which it follows. "
+            "Put the columns in one DataFrame."
+        )
+    frame = Frame(columns, data, n_rows, "polars")
+    frame.index = index
+    return frame
 
 
 def _from_other_library(data: Any) -> Frame:

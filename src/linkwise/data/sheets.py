@@ -3,13 +3,15 @@
 import math
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from linkwise.arrays import Ints
-from linkwise.data.cells import MISSING_LABELS, NumberStyle, is_number, read_cells
+from linkwise.arrays import Floats, Ints
+from linkwise.data.cells import MISSING_LABELS, QUOTED, TIMED, NumberStyle, is_number, read_cells, written_labels
+from linkwise.data.columns import Factor
 from linkwise.data.frame import Frame
 from linkwise.data.values import Typed
 from linkwise.errors import DataError
@@ -22,19 +24,31 @@ _SUMMARY = re.compile(r"(?:sum|all|overall|mean|average|avg|total\b.*):?", re.IG
 
 
 class Sheet(Frame):
-    """The cells under a header. `places` numbers the rows as the user sees them, in a `unit` of lines or rows."""
+    """The cells under a header. `places` numbers the rows as the user sees them, in a `unit` of lines or rows.
+
+    `quoted` are the positions of the columns whose cells were in quotation marks.
+    """
 
     is_text = True
 
     def __init__(
-        self, cells: pl.DataFrame, header: Sequence[str], places: Ints, unit: str, file: str, style: NumberStyle
+        self,
+        cells: pl.DataFrame,
+        header: Sequence[str],
+        places: Ints,
+        unit: str,
+        file: str,
+        style: NumberStyle,
+        quoted: Collection[int] = (),
     ) -> None:
         is_empty = _empty_rows(cells)
         if is_empty.any():
             cells, places = cells.filter(~is_empty), places[~is_empty.to_numpy()]
         names, columns = [], []
+        self._quoted = {cells.columns[position] for position in quoted if position < cells.width}
         for position, (heading, column) in enumerate(zip(header, cells, strict=True)):
             if heading or (position > 0 and not _is_blank(column).all()):
+                heading = heading.strip(QUOTED + TIMED)
                 names.append(unicodedata.normalize("NFC", " ".join(heading.splitlines())) or f"column_{position + 1}")
                 columns.append(column)
         super().__init__(columns, names, cells.height, "polars")
@@ -53,12 +67,27 @@ class Sheet(Frame):
         column = self.column(name)
         return isinstance(column, np.ndarray) and np.array_equal(column, np.rint(column), equal_nan=True)
 
-    def _read(self, position: int, name: str) -> Typed:
-        return read_cells(self.source[position], name, self._style, self.describe_row)
+    def _read(self, values: Any, name: str) -> Typed:
+        return read_cells(values, name, self._style, self.describe_row)
+
+    def _labels(self, name: str, numbers: Floats) -> Factor | None:
+        cells = self.stored(name)
+        return written_labels(cells, numbers, cells.name in self._quoted) if cells.dtype == pl.String else None
+
+    def refuse_codes(self, name: str) -> None:
+        if self.stored(name).name not in self._quoted or not (labels := self.labels(name)):
+            return
+        if codes := [
+            level for level in labels.levels if re.fullmatch(r"0\d+", level) and level.lstrip("0") in labels.levels
+        ]:
+            raise DataError(
+                f'Column \'{name}\' has both "{codes[0]}" and "{codes[0].lstrip("0")}" in quotes, so it holds '
+                f"labels, not numbers. Write factor({name})."
+            )
 
 
 def excerpt(row: Sequence[object]) -> str:
-    text = ", ".join("" if cell is None else str(cell) for cell in row)
+    text = ", ".join("" if cell is None else str(cell).strip(QUOTED + TIMED) for cell in row)
     return repr(text if len(text) <= 60 else f"{text[:57]}...")
 
 
@@ -87,7 +116,7 @@ def find_header(rows: Sequence[Sequence[str]], file: str) -> int:
     def merit(index: int) -> tuple[object, ...]:
         row = rows[index]
         is_set_apart = has_data and index + 1 not in filled
-        has_name = any(cell not in MISSING_LABELS and not is_number(cell) for cell in row)
+        has_name = any(cell.removeprefix(QUOTED) not in MISSING_LABELS and not is_number(cell) for cell in row)
         return has_name, min(filled[index], width), not _is_comment(row), not is_set_apart, -index
 
     best = max(above, key=merit)

@@ -9,9 +9,10 @@ lazy import pandas as pd
 lazy import polars as pl
 lazy import pyarrow as pa
 
-from linkwise.arrays import Bools
-from linkwise.data.columns import Factor
+from linkwise.arrays import Bools, Floats
+from linkwise.data.columns import EXACT_INTEGERS, Factor
 from linkwise.data.frame import Frame, Library
+from linkwise.data.times import MOMENTS, SECONDS, Kind, on_clock
 
 type Table = dict[str, Any]
 """Columns by name: NumPy arrays, lists or factors."""
@@ -36,12 +37,12 @@ def to_native(
     if beside is not None:
         is_native = beside.is_native and beside.library == library
         if is_native and library == "pandas":
-            index = beside.source.index
+            index = beside.index
         for name in dict.fromkeys(keep):
             heading = name
             while heading in table or (heading != name and heading in keep):
                 heading += "_data"
-            columns[heading] = _native_column(beside, name) if is_native else build(*_restored(beside, name))
+            columns[heading] = beside.stored(name) if is_native else build(*_restored(beside, name))
     for name, values in table.items():
         columns[name] = build(as_array(values), missing)
     return assemble(columns, index)
@@ -55,26 +56,26 @@ def as_array(values: Any) -> NDArray[Any]:
     return np.array(values, dtype=object) if array.dtype.kind in "UT" else array
 
 
-def _native_column(frame: Frame, name: str) -> Any:
-    position = frame.position(name)
-    return frame.source.iloc[:, position].array if frame.library == "pandas" else frame.source[name]
-
-
 def _restored(frame: Frame, name: str) -> _Masked:
     """A converted column in the type that it came in, and its missing rows."""
-    column, kind = frame.column(name), frame.kind(name)
+    column = frame.written.get(name) or frame.column(name)
     if isinstance(column, Factor):
         values, missing = column.codes == 1 if column.kind == "logical" else as_array(column), column.codes < 0
     else:
         missing = np.isnan(column)
-        values = np.where(missing, 0.0, column)
-        if kind == "date":
-            values = values.astype(np.int64).view("M8[D]")
-        elif kind == "datetime":
-            values = np.rint(values * 1e6).astype(np.int64).view("M8[us]")
-        elif frame.holds_integers(name) and np.abs(values).max(initial=0) <= 2**53:
-            values = values.astype(np.int64)
+        values = restored(np.where(missing, 0.0, column), frame.kind(name), frame.holds_integers(name))
     return values, missing if missing.any() else None
+
+
+def restored(values: Floats, kind: Kind, is_integer: bool) -> NDArray[Any]:
+    """Numbers as the dates, durations or integers that they stand for. Date-times are on their zone's clock."""
+    is_whole = np.array_equal(values, np.rint(values)) and np.abs(values).max(initial=0) <= EXACT_INTEGERS
+    if kind == "date" and is_whole:
+        return values.astype(np.int64).view("M8[D]")
+    if kind in SECONDS:
+        seconds = on_clock(values, kind) * SECONDS[kind]
+        return np.asarray(np.rint(seconds * 1e6).astype(np.int64).view("M8[us]" if kind in MOMENTS else "m8[us]"))
+    return values.astype(np.int64) if is_integer and is_whole else values
 
 
 def _for_pandas(values: NDArray[Any], missing: Bools | None) -> Any:
@@ -84,7 +85,7 @@ def _for_pandas(values: NDArray[Any], missing: Bools | None) -> Any:
         return values
     if values.dtype.kind == "b":
         return pd.arrays.BooleanArray(values, missing)
-    return np.where(missing, np.datetime64("NaT") if values.dtype.kind == "M" else np.nan, values)
+    return np.where(missing, np.array("NaT", values.dtype) if values.dtype.kind in "mM" else np.nan, values)
 
 
 def _for_polars(values: NDArray[Any], missing: Bools | None) -> Any:

@@ -5,19 +5,18 @@ import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from decimal import Decimal
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from linkwise.arrays import Bools, Floats, Ints
-from linkwise.data.columns import Column, Factor, level_order, number_label
+from linkwise.data.collation import sorted_labels
+from linkwise.data.columns import EXACT_INTEGERS, Column, Factor, NumberLevels, label_number, number_label
+from linkwise.data.times import Kind, zoned
 from linkwise.errors import DataError
 
-type Kind = Literal["number", "date", "datetime", "factor"]
-
-SECONDS_PER_DAY = 86_400
 _BOOLEANS = (bool, np.bool_)
 
 
@@ -48,7 +47,7 @@ def labelled(
     """The factor whose row i is `labels[codes[i]]`. Labels may repeat, and None or the code -1 is missing."""
     levels = [label for label in dict.fromkeys(labels) if label is not None]
     if kind == "text":
-        levels.sort(key=level_order)
+        levels = sorted_labels(levels)
     if levels != list(labels):
         position: dict[str | None, int] = {level: code for code, level in enumerate(levels)}
         codes = np.array([*(position.get(label, -1) for label in labels), -1], dtype=np.int32).take(codes)
@@ -61,6 +60,37 @@ def categorical(codes: Ints, categories: Sequence[object], ordered: bool) -> Typ
     else:
         labels = [None if _is_missing(value) else _label(value) for value in categories]
     return labelled(codes, labels, "categorical", ordered)
+
+
+def number_labels(factor: Factor) -> Factor:
+    """Labels that spell numbers, in the order of those numbers."""
+    levels = NumberLevels(sorted(factor.levels, key=label_number))
+    place = {level: at for at, level in enumerate(levels)}
+    return Factor(np.array([*map(place.get, factor.levels), -1], np.int32).take(factor.codes), levels, "categorical")
+
+
+def long_integers(values: Sequence[Any]) -> Factor | None:
+    """Whole numbers as labels with every digit. None if there are floats among them, whose digits are lost already."""
+    position = {value: code for code, value in enumerate(dict.fromkeys(values))}
+    if not all(_is_missing(value) or isinstance(value, Integral | Decimal) for value in position):
+        return None
+    codes = np.fromiter(map(position.__getitem__, values), np.int32, len(values))
+    factor = categorical(codes, list(position), False).column
+    assert isinstance(factor, Factor)
+    return number_labels(factor)
+
+
+def shortest_decimals(values: Floats, narrow: type[np.floating[Any]]) -> Floats:
+    """The decimals that narrow floats stand for: 0.1 for the float32 whose value is 0.10000000149."""
+    result, digits = values, np.finfo(narrow).precision
+    with np.errstate(all="ignore"):
+        exponent = np.floor(np.log10(np.abs(values)))
+        for kept in (digits + 2, digits + 1, digits):
+            shift = kept - 1 - exponent
+            up, down = 10 ** np.maximum(shift, 0), 10 ** np.maximum(-shift, 0)
+            rounded = np.rint(values * up / down) * down / up
+            result = np.where(rounded.astype(narrow) == values, rounded, result)
+    return result
 
 
 def from_numpy(array: NDArray[Any], label: str) -> Typed:
@@ -80,7 +110,7 @@ def from_numpy(array: NDArray[Any], label: str) -> Typed:
         since_epoch = array - np.datetime64(0, "D")
         return Typed("date" if is_date else "datetime", since_epoch / np.timedelta64(1, "D" if is_date else "s"))
     if code == "m" and np.datetime_data(array.dtype)[0] not in ("Y", "M"):
-        return Typed("number", array / np.timedelta64(1, "s"))
+        return Typed("duration", array / np.timedelta64(1, "s"))
     if code in "OUT":
         return from_objects(array.tolist(), label)
     raise unsupported(label, array.dtype)
@@ -125,6 +155,8 @@ def from_distinct(codes: Ints, distinct: Sequence[Any], label: str) -> Typed:
         typed = logical(np.array([-1 if value is None else int(value) for value in values]))
     elif types and all_are(dt.timedelta, np.timedelta64):
         typed = from_numpy(np.array(values, dtype="m8[us]"), label)
+    elif types and all_are(dt.time):
+        typed = from_objects([None if time is None else since_midnight(time) for time in values], label)
     elif all_are(Real, Decimal, np.bool_):
         typed = Typed("number", _floats(values, label))
     elif all_are(dt.date, np.datetime64):
@@ -149,7 +181,13 @@ def _from_moments(values: Sequence[Any], label: str) -> Typed:
         return value.astimezone(dt.UTC).replace(tzinfo=None) if has_zone else value
 
     moments = [np.datetime64("NaT", "D") if value is None else np.datetime64(without_zone(value)) for value in values]
-    return from_numpy(np.array(moments), label)
+    typed = from_numpy(np.array(moments), label)
+    zones = [value.tzinfo for value in values if isinstance(value, dt.datetime) and value.tzinfo]
+    return typed._replace(kind=zoned(zones[0] if len(set(map(str, zones))) == 1 else dt.UTC)) if zones else typed
+
+
+def since_midnight(time: dt.time) -> dt.timedelta:
+    return dt.datetime.combine(dt.date.min, time, None) - dt.datetime.min
 
 
 def _is_missing(value: Any) -> bool:
@@ -161,6 +199,8 @@ def _is_missing(value: Any) -> bool:
 def _label(value: object) -> str:
     if isinstance(value, _BOOLEANS):
         return "TRUE" if value else "FALSE"
+    if isinstance(value, Decimal) and EXACT_INTEGERS <= abs(value) < 1e40:
+        return f"{value:f}".partition(".")[0] if value == int(value) else f"{value:f}"
     if isinstance(value, float | np.floating | Decimal):
         return number_label(float(str(value)))  # by its shortest spelling, so that a float32 0.1 is "0.1"
     if isinstance(value, dt.datetime):

@@ -41,6 +41,8 @@ class _Survey(NamedTuple):
     suffixes: dict[str, tuple[str, ...]]
     gappy: list[str]
     tallies: dict[str, Tally]
+    written: list[str]
+    """The columns of numbers that are read as labels, since floats would lose something."""
 
 
 @dataclass(eq=False)
@@ -86,10 +88,13 @@ class _Reader:
                     refuse_many_levels(node, len(levels[node.label][1]))
             elif isinstance(value, Columns):
                 suffixes[node.label] = value.suffixes
+            elif isinstance(node, Name) and node.name in self.learnt.kinds:
+                scope.frame.refuse_codes(node.name)
         for node in self.variables.factors:
             levels[node.label] = (factor := scope.factor(node)).levels, used_levels(factor, at)
         gappy = [] if at is None else [spoken(node) for node in self.nodes if missing_rows(scope.variable(node)).any()]
-        return _Survey(scope.frame.n_rows, rows.n_rows, levels, suffixes, gappy, tallies)
+        written = [name for name in self.learnt.labels if scope.frame.written.get(name)]
+        return _Survey(scope.frame.n_rows, rows.n_rows, levels, suffixes, gappy, tallies, written)
 
 
 class Sample:
@@ -104,13 +109,15 @@ class Sample:
         nodes = reader.nodes
         self.columns = _columns(nodes, source, roles)
         if isinstance(source, Frame):
+            source.own(self.columns)
             refuse_identifiers(source, variables.free, self.columns)
-        else:
-            source = source.narrowed(self.columns)
+        elif isinstance(source := source.narrowed(self.columns), Frame):
+            source.own(self.columns)
         self.source = source
         self._scope = reader.scope(source) if isinstance(source, Frame) else None
         self._rows: Rows | None = None
         self.learnt.kinds.update(source.kinds(self.columns))
+        self.learnt.note_uses([*variables.free, *roles.numeric], variables.factors)
         for node in (*roles.numeric, *nodes):
             if not isinstance(node, Name):
                 self.learn(node)
@@ -120,6 +127,7 @@ class Sample:
         surveys = self.each(partial(reader.survey, is_whole=self.in_memory))
         for name in dict.fromkeys(name for survey in surveys for name in survey.tallies):
             check_tallies(name, (survey.tallies.get(name, {}) for survey in surveys))
+        self.learnt.kinds.update((name, "factor") for survey in surveys for name in survey.written)
         self.n_rows = sum(survey.n_complete for survey in surveys)
         self.n_dropped = sum(survey.n_rows for survey in surveys) - self.n_rows
         self.gappy = list(dict.fromkeys(name for survey in surveys for name in survey.gappy))
@@ -148,10 +156,9 @@ class Sample:
                 if not call.arguments or call.keywords[0] not in (None, "x"):
                     raise call.error(f"The first argument of {call.function}() must be a column.")
                 is_role = any(call in role.walk() for role in self.roles.numeric)
-                scan = Scan(
-                    partial(self._visit, call.arguments[0], None if is_role else self.roles), self._scope is not None
-                )
                 scope = self._scope or Scope(Frame.of_columns({}, "polars"), self.learnt)
+                visit = partial(self._visit, call, None if is_role else self.roles)
+                scan = Scan(visit, self._scope is not None, scope.kind(call.arguments[0]))
                 self.learnt.transforms[call.label] = scope.learn(call, scan)
 
     def constant(self, expression: Node) -> Value:
@@ -159,9 +166,11 @@ class Sample:
         self.learn(expression)
         return Scope(Frame.of_columns({}, "polars"), self.learnt).value(expression)
 
-    def _visit(self, node: Node, roles: Roles | None, task: Callable[[Value, Floats | None], Any]) -> Iterable[Any]:
+    def _visit(self, call: Call, roles: Roles | None, task: Callable[[Value, Floats | None], Any]) -> Iterable[Any]:
+        node = call.arguments[0]
+
         def visit(scope: Scope) -> Any:
-            return scope.explained(node, task, scope.variable(node), roles and roles.counts(scope))
+            return scope.explained(node, task, scope.subject(call), roles and roles.counts(scope))
 
         if isinstance(self.source, Frame):
             return [visit(self._scope or self._reader.scope(self.source))]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from linkwise import limits
 from linkwise.errors import FormulaError
-from linkwise.formula.tree import Call, Chain, Constant, Group, Name, Node, Rewritten, Unary, error_at
+from linkwise.formula.tree import Call, Chain, Constant, Group, LongInteger, Name, Node, Rewritten, Unary, error_at
 
 _TOKEN = re.compile(
     r"""(?P<space>\s+)
@@ -137,7 +137,9 @@ class _Parser:
             raise self.error(f"Expected a name or a number before {self.token.text!r}.")
         kind, text, position = self.advance()
         if kind == "number":
-            return Constant(self.source, position, float(text.rstrip("L")))
+            digits = text.rstrip("L")
+            is_long = digits.isdecimal() and 15 < len(digits) < 100
+            return Constant(self.source, position, LongInteger.of(digits) if is_long else float(digits))
         if kind == "text":
             return Constant(self.source, position, re.sub(r"\\(.)", r"\1", text[1:-1]))
         if kind == "quoted":

@@ -46,6 +46,18 @@ class Node:
         return error_at(self.source, self.position, message)
 
 
+class LongInteger(float):
+    """A whole number in a formula that has more digits than a float holds."""
+
+    digits: str
+
+    @staticmethod
+    def of(digits: str) -> LongInteger:
+        number = LongInteger(digits)
+        number.digits = digits
+        return number
+
+
 @dataclass(frozen=True, eq=False)
 class Constant(Node):
     value: float | str | bool | None
@@ -57,7 +69,7 @@ class Constant(Node):
             return str(self.value).upper()
         if isinstance(self.value, str):
             return '"' + self.value.replace("\\", "\\\\").replace('"', '\\"') + '"'
-        return _spell_number(self.value)
+        return self.value.digits if isinstance(self.value, LongInteger) else _spell_number(self.value)
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from linkwise import limits
-from linkwise.data.columns import Factor, level_order
+from linkwise.data.collation import sorted_labels
+from linkwise.data.columns import Factor, NumberLevels
 from linkwise.terms.maths import SMOOTH
 from linkwise.terms.operators import crossed, numbers, plain, truth
+from linkwise.terms.units import CONVERTING
 from linkwise.terms.values import (
     Columns,
     Unsuitable,
@@ -71,6 +73,8 @@ def make_factor(x: Value, levels: Value = None, labels: Value = None) -> Value:
     factor = as_factor(x)
     if levels is not None:
         wanted = tuple(dict.fromkeys(map(label_of, as_tuple(levels))))
+        if all(isinstance(level, float) for level in as_tuple(levels)):
+            wanted = NumberLevels(wanted)
         lost = np.flatnonzero((level_lookup(factor.levels, wanted).take(factor.codes) < 0) & (factor.codes >= 0))
         if lost.size:
             raise Unsuitable(f"the value '{factor.levels[factor.codes[lost[0]]]}' is not among its levels. Add it")
@@ -85,7 +89,7 @@ def make_factor(x: Value, levels: Value = None, labels: Value = None) -> Value:
 
 def _as_text(x: Value) -> Value:
     factor = as_factor(x)
-    return relabelled(factor, tuple(sorted(factor.levels, key=level_order)))
+    return relabelled(factor, tuple(sorted_labels(factor.levels)))
 
 
 def _if_else(test: Value, yes: Value, no: Value) -> Value:
@@ -98,7 +102,7 @@ def _if_else(test: Value, yes: Value, no: Value) -> Value:
         else Factor(np.array([-1 if missing_rows(side) else 0]), (label_of(side),), "text")
         for side in (yes, no)
     ]
-    levels = tuple(sorted({*sides[0].levels, *sides[1].levels}, key=level_order))
+    levels = tuple(sorted_labels({*sides[0].levels, *sides[1].levels}))
     codes = np.where(condition != 0, *(relabelled(side, levels).codes for side in sides))
     return Factor(np.where(np.isnan(condition), -1, codes), levels, "categorical")
 
@@ -107,18 +111,14 @@ def _interaction(first: Value, *others: Value, sep: Value = ".") -> Value:
     return crossed([as_factor(part) for part in (first, *others)], label_of(sep), first_fastest=True)
 
 
-def _date(x: Value) -> Value:
-    try:
-        return x if isinstance(x, np.ndarray) else float(np.datetime64(label_of(x), "D").astype(np.int64))
-    except ValueError:
-        raise Unsuitable('write the date as "2024-01-31"') from None
-
+LABELLING = ("as.character", "as.factor", "factor", "interaction", "relevel")
+"""The functions that take their columns as labels."""
 
 FUNCTIONS: frozendict[str, Callable[..., Value]] = frozendict(
     {
         **{name: _elementwise(function) for name, (function, _) in SMOOTH.items()},
         "I": lambda x: x,
-        "as.Date": _date,
+        **dict.fromkeys(CONVERTING, lambda x: x),
         "as.character": _as_text,
         "as.factor": make_factor,
         "as.logical": lambda x: truth(numbers(x) != 0, missing_rows(x)),

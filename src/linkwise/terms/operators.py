@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 
 from linkwise import limits
-from linkwise.data.columns import Factor, level_order
+from linkwise.data.collation import sorted_labels
+from linkwise.data.columns import EXACT_INTEGERS, Factor, NumberLevels, label_number
+from linkwise.formula.tree import LongInteger
 from linkwise.terms.values import (
     Columns,
     CrossedLevels,
@@ -39,6 +41,7 @@ _COMPARISONS: frozendict[str, np.ufunc] = frozendict(
         "!=": np.not_equal,
     }
 )
+COMPARING = (*_COMPARISONS, "%in%")
 
 
 class NotNumbers(Unsuitable):
@@ -74,6 +77,8 @@ def operate(operator: str, left: Value, right: Value) -> Value:
             return tuple(operate(operator, item, right) for item in left)
         if isinstance(left, float) and isinstance(right, tuple):
             return tuple(operate(operator, left, item) for item in right)
+        if operator in ("%%", "%/%") and np.any(np.abs(numbers(left)) > EXACT_INTEGERS):
+            raise Unsuitable("the numbers have more digits than floats hold. Compute this as a column of the data")
         return plain(ARITHMETIC[operator](numbers(left), numbers(right)))
     if isinstance(left, np.ndarray) and isinstance(right, str | tuple) and np.isnan(left).all():
         # A column in which every value is missing looks like numbers, whatever it stands for.
@@ -83,8 +88,13 @@ def operate(operator: str, left: Value, right: Value) -> Value:
         return truth(_COMPARISONS[operator](first, second), np.isnan(first) | np.isnan(second))
     if operator == "%in%":
         if isinstance(left, Factor):
-            wanted = set(map(label_of, as_tuple(right)))
-            found = np.array([*(level in wanted for level in left.levels), False]).take(left.codes)
+            items = as_tuple(right)
+            wanted: set[str | float] = set(map(label_of, items))
+            hits = [level in wanted for level in left.levels]
+            if isinstance(left.levels, NumberLevels):
+                wanted = {_exact(item) for item in items if isinstance(item, float)}
+                hits = [hit or label_number(level) in wanted for hit, level in zip(hits, left.levels, strict=True)]
+            found = np.array([*hits, False]).take(left.codes)
         else:
             found = np.isin(numbers(left), [numbers(item) for item in as_tuple(right)])
         return truth(found, missing_rows(left))
@@ -107,6 +117,8 @@ def negate(operator: str, operand: Value) -> Value:
         return truth(numbers(operand) == 0, missing_rows(operand))
     if operator == "~":
         raise Unsuitable("'~' has no meaning here")
+    if operator == "-" and isinstance(operand, LongInteger):
+        return LongInteger.of(str(-int(operand.digits)))
     return operate("*", operand, -1.0 if operator == "-" else 1.0)
 
 
@@ -132,18 +144,46 @@ def crossed(factors: list[Factor], separator: str, first_fastest: bool) -> Facto
     return Factor(cells - skipped, CrossedLevels.of(labelled, [factor.levels for factor in ordered]), "categorical")
 
 
+def _exact(number: float) -> float:
+    return int(number.digits) if isinstance(number, LongInteger) else number
+
+
+def _ranks(*sides: Any) -> tuple[Any, Any]:
+    """The places of numbers in their joint order, which keeps long integers apart."""
+    values, codes = [], []
+    for side in sides:
+        if isinstance(side, Factor):
+            distinct, places = list(map(label_number, side.levels)), side.codes
+        else:
+            found, places = np.unique(side, return_inverse=True)
+            distinct = [_exact(side)] if isinstance(side, float) else found.tolist()
+        values.append(distinct)
+        codes.append(places)
+    rank = {
+        value: at for at, value in enumerate(sorted({value for part in values for value in part if value == value}))
+    }
+    first, second = (
+        np.array([*(rank.get(value, np.nan) for value in part), np.nan]).take(places)
+        for part, places in zip(values, codes, strict=True)
+    )
+    return first, second
+
+
 def _comparable(operator: str, left: Value, right: Value) -> tuple[Any, Any]:
     """Numbers that compare as the operands do."""
     labelled = [side for side in (left, right) if isinstance(side, Factor) and side.kind != "logical"]
     if not labelled:
         return numbers(left), numbers(right)
+    are_numbers = all(isinstance(side.levels, NumberLevels) for side in labelled)
+    if are_numbers and all(isinstance(side, np.ndarray | float | Factor) for side in (left, right)):
+        return _ranks(*(numbers(side) if getattr(side, "kind", "") == "logical" else side for side in (left, right)))
     if any(isinstance(side, np.ndarray | Columns | tuple) for side in (left, right)):
         raise NotNumbers(labelled[0])
     labels = [side.levels if isinstance(side, Factor) else (label_of(side),) for side in (left, right)]
     order = list(dict.fromkeys([*labelled[0].levels, *labels[0], *labels[1]]))
     if operator not in ("==", "!="):
         if labelled[0].kind == "text" and not any(isinstance(side, float) for side in (left, right)):
-            order.sort(key=level_order)
+            order = sorted_labels(order)
         elif labelled[0].kind == "text" or len(order) > len(labelled[0].levels):
             raise NotNumbers(labelled[0])
     rank = {label: float(at) for at, label in enumerate(order)}

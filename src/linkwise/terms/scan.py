@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from linkwise.arrays import Floats
+from linkwise.data.times import Kind
 from linkwise.terms.operators import numbers
 from linkwise.terms.values import Unsuitable, Value, as_factor, merged_levels, used_levels
 
@@ -20,6 +21,7 @@ class Scan:
 
     visit: Callable[[Callable[[Value, Floats | None], Any]], Iterable[Any]]
     in_memory: bool
+    kind: Kind = "number"
 
     def each[Result](self, task: Callable[[Floats, Floats], Result]) -> Iterable[Result]:
         """The task's result for the finite numbers of each partition, and their counts."""

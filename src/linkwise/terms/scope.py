@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
@@ -13,13 +13,15 @@ from linkwise.arrays import Floats
 from linkwise.data.columns import Column, Factor
 from linkwise.data.frame import Frame, Kind
 from linkwise.data.levels import explain_not_numeric
+from linkwise.data.times import SECONDS
 from linkwise.errors import DataError, FormulaError, suggestion
 from linkwise.formula.model import SMOOTH_FUNCTIONS
 from linkwise.formula.tree import Call, Chain, Constant, Group, Name, Node, Unary
-from linkwise.terms.functions import FUNCTIONS
-from linkwise.terms.operators import NotNumbers, negate, numbers, operate
+from linkwise.terms.functions import FUNCTIONS, LABELLING
+from linkwise.terms.operators import COMPARING, NotNumbers, negate, numbers, operate
 from linkwise.terms.scan import Scan
 from linkwise.terms.transforms import TRANSFORMS, Statistic, Transform
+from linkwise.terms.units import CONVERTING, MIXING, as_labels, as_moment, in_common_unit, in_unit, kind_of, result_kind
 from linkwise.terms.values import Columns, Unsuitable, Value, as_factor
 
 CONSTANTS: frozendict[str, Value] = frozendict({"pi": math.pi, "T": True, "F": False})
@@ -44,6 +46,33 @@ class Learnt:
 
     kinds: dict[str, Kind] = field(default_factory=dict)
     transforms: dict[str, Transform] = field(default_factory=dict)
+    labels: set[str] = field(default_factory=set)
+    """The columns that are used as labels and never as numbers."""
+    exact: set[str] = field(default_factory=set)
+    """The columns that are labels or are compared, so that their last digit matters."""
+
+    def note_uses(self, numeric: Iterable[Node], factors: Iterable[Node]) -> None:
+        uses = {use for node in numeric for use in _uses(node, "number")}
+        uses |= {use for node in factors for use in _uses(node, "label")}
+        self.labels = {name for name, use in uses if use == "label" and (name, "number") not in uses}
+        self.exact = {name for name, use in uses if use != "number"}
+
+
+def _uses(node: Node, use: str) -> Iterator[tuple[str, str]]:
+    """Each column of an expression, and whether it is a "number" there, a "label", or "compared"."""
+    if isinstance(node, Name):
+        yield node.name, use
+        return
+    function = node.function if isinstance(node, Call) else ""
+    if function in LABELLING:
+        use = "label"
+    elif function == "is.na" or (isinstance(node, Chain) and node.operators[0] in COMPARING):
+        use = "compared"
+    elif function != "I" and not isinstance(node, Group):
+        yield from ((name.name, "compared") for name in node.names if function == "cut" or use != "number")
+        use = "number"
+    for child in node.children:
+        yield from _uses(child, use)
 
 
 class Scope:
@@ -81,8 +110,15 @@ class Scope:
         if isinstance(value, Factor):
             return value
         if not isinstance(known := self._values.get(key := f"factor({node.label})"), Factor):
-            known = self._values[key] = self.explained(node, as_factor, value)
+            known = self._values[key] = self.explained(node, as_factor, value, self.kind(node))
         return known
+
+    def kind(self, node: Node) -> Kind:
+        return kind_of(node, self.learnt.kinds)
+
+    def subject(self, call: Call) -> Floats | Factor | Columns:
+        """The column that a transform is applied to."""
+        return (self.factor if call.function in LABELLING else self.variable)(call.arguments[0])
 
     def explained[Result](self, node: Node, function: Callable[..., Result], *arguments: Any) -> Result:
         """Calls the function, and turns its complaint into an error that names the place."""
@@ -109,7 +145,30 @@ class Scope:
             return self.given[name]
         if name in CONSTANTS and name not in self.learnt.kinds:
             return CONSTANTS[name]
-        return self.frame.column_as(name, self.learnt.kinds.get(name, "number"))
+        column = self.frame.column_as(name, self.learnt.kinds.get(name, "number"))
+        if name in self.learnt.exact and isinstance(column, np.ndarray):
+            return (name in self.learnt.labels and self.frame.labels(name)) or self.frame.decimals(name, column)
+        return column
+
+    def _chain(self, node: Chain) -> Value:
+        result, kind = self._operand(node.operands[0], node.operators[0]), self.kind(node.operands[0])
+        for operator, operand in node.rest:
+            other = self.kind(operand)
+            pair = in_common_unit([result, self._operand(operand, operator)], [kind, other], operator)
+            result, kind = operate(operator, *pair), result_kind(operator, kind, other)
+        return result
+
+    def _operand(self, node: Node, operator: str) -> Value:
+        """A column is compared as it was written, so that id == 202401150000000001 picks one id."""
+        value = self.value(node)
+        if (
+            operator in COMPARING
+            and isinstance(node, Name)
+            and isinstance(value, np.ndarray)
+            and node.name not in self.given
+        ):
+            return self.frame.labels(node.name) or value
+        return value
 
     def _evaluate(self, node: Node) -> Value:
         match node:
@@ -120,20 +179,31 @@ class Scope:
             case Unary(operator=operator, operand=operand):
                 return negate(operator, self.value(operand))
             case Chain():
-                result = self.value(node.operands[0])
-                for operator, operand in node.rest:
-                    result = operate(operator, result, self.value(operand))
-                return result
+                return self._chain(node)
         assert isinstance(node, Call)
         if (transform := self.learnt.transforms.get(node.label)) is not None:
-            return transform.value if isinstance(transform, Statistic) else transform(self.variable(node.arguments[0]))
+            return transform.value if isinstance(transform, Statistic) else transform(self.subject(node))
         if (function := FUNCTIONS.get(node.function)) is None:
             raise _unknown_function(node)
         positional, named = self._arguments(node, function)
         result = function(*positional, **named)
+        if node.function in CONVERTING:
+            return as_moment(node.function, result, self.kind(node.arguments[0]))
         if node.function == "cbind" and isinstance(result, Columns):
             return Columns(result.matrix, _bound_names(node))
         return result
+
+    def _argument_values(self, call: Call, skip: int) -> list[Value]:
+        """Dates and durations are put in one unit, or become labels, as the function needs."""
+        nodes = call.arguments[skip:]
+        values, kinds = list(map(self.value, nodes)), list(map(self.kind, nodes))
+        if not any(kind in SECONDS for kind in kinds):
+            return values
+        if call.function in LABELLING:
+            return list(map(as_labels, values, kinds, strict=True))
+        if skip:
+            return [in_unit(*pair, self.kind(call.arguments[0])) for pair in zip(values, kinds, strict=True)]
+        return list(in_common_unit(values, kinds, call.function)) if call.function in MIXING else values
 
     def _arguments(
         self, call: Call, function: Callable[..., Any], skip: int = 0
@@ -141,8 +211,8 @@ class Scope:
         """Matches arguments as R does: by name or the start of one, and then the rest in order."""
         signature = _signature(function)
         names = [name for name, parameter in signature.parameters.items() if parameter.kind != parameter.VAR_POSITIONAL]
-        named = {}
-        for keyword, node in list(zip(call.keywords, call.arguments, strict=True))[skip:]:
+        named, values = {}, self._argument_values(call, skip)
+        for keyword, node, value in zip(call.keywords[skip:], call.arguments[skip:], values, strict=True):
             if keyword and call.function not in ("c", "cbind"):
                 spelt = keyword.lower().replace(".", "_")
                 matches = [spelt] if spelt in names else [name for name in names if name.startswith(spelt)]
@@ -150,11 +220,9 @@ class Scope:
                     raise node.error(f"{call.function}() has no argument '{keyword}'. {suggestion(keyword, names)}")
                 if matches[0] in named:
                     raise node.error(f"The argument '{keyword}' is given twice.")
-                named[matches[0]] = self.value(node)
+                named[matches[0]] = value
         unnamed = [key is None or call.function in ("c", "cbind") for key in call.keywords]
-        positional = [
-            self.value(node) for node, bare in zip(call.arguments[skip:], unnamed[skip:], strict=True) if bare
-        ]
+        positional = [value for value, bare in zip(values, unnamed[skip:], strict=True) if bare]
         free = [name for name in names[skip:] if name not in named]
         if named and len(names) == len(signature.parameters) and len(positional) <= len(free):
             positional, named = [], dict(zip(free, positional, strict=False)) | named

@@ -10,6 +10,7 @@ import numpy as np
 from linkwise import limits
 from linkwise.arrays import Floats
 from linkwise.data.columns import Factor
+from linkwise.data.times import MOMENTS
 from linkwise.errors import suggestion
 from linkwise.terms.functions import make_factor
 from linkwise.terms.operators import NotNumbers, numbers, plain
@@ -26,6 +27,7 @@ from linkwise.terms.values import (
     label_of,
     merged_levels,
     relabelled,
+    value_label,
     whole_number,
 )
 
@@ -159,6 +161,8 @@ def _cut(x: Scan, breaks: Value, labels: Value = None, include_lowest: Value = F
             for digits in range(3, 18)
         )
         texts = next((texts for texts in spellings if len(set(texts)) == len(texts)), [])
+        if x.kind in MOMENTS:
+            texts = [value_label(end, x.kind) for end in ends.tolist()]
         names = [f"({low},{high}]" if right else f"[{low},{high})" for low, high in pairwise(texts)]
         if include_lowest and names:
             names[0 if right else -1] = f"[{names[0 if right else -1][1:-1]}]"

@@ -1,13 +1,20 @@
 """What an expression evaluates to, and conversions between those things."""
 
+import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from linkwise.arrays import Bools, Floats, Ints
-from linkwise.data.columns import Factor, level_order, number_label
+from linkwise.data.collation import sorted_labels
+from linkwise.data.columns import EXACT_INTEGERS, Factor, NumberLevels, label_number, number_label
+from linkwise.data.levels import NUMBER
+from linkwise.data.times import SECONDS, Kind, time_label
+from linkwise.formula.tree import LongInteger
 
 LOGICAL_LEVELS = ("FALSE", "TRUE")
 
@@ -23,10 +30,6 @@ class Columns:
     def numbered(matrix: Floats) -> Floats | Columns:
         count = matrix.shape[1]
         return matrix[:, 0] if count == 1 else Columns(matrix, tuple(str(at + 1) for at in range(count)))
-
-
-class NumberLevels(tuple[str, ...]):
-    """Levels that spell numbers, and so sort by value."""
 
 
 class CrossedLevels(tuple[str, ...]):
@@ -68,7 +71,14 @@ def missing_rows(value: Value) -> Bools:
 def label_of(constant: object) -> str:
     if isinstance(constant, bool):
         return LOGICAL_LEVELS[constant]
+    if isinstance(constant, LongInteger):
+        return constant.digits
     return number_label(constant) if isinstance(constant, float) else str(constant)
+
+
+def value_label(value: float, kind: Kind) -> str:
+    """A number, or the date or duration that it stands for."""
+    return time_label(value, kind) if kind in SECONDS and kind != "days" and np.isfinite(value) else number_label(value)
 
 
 def as_tuple(constant: Value) -> tuple[Any, ...]:
@@ -95,21 +105,25 @@ def whole_number(constant: Value, name: str, least: int = 1) -> int:
     return int(constant)
 
 
-def as_factor(value: Value) -> Factor:
+def as_factor(value: Value, kind: Kind = "number") -> Factor:
     if isinstance(value, Factor):
         return value
     if not isinstance(value, np.ndarray):
         raise Unsuitable("only a single column can be a factor")
     distinct, codes = _distinct(value)
+    if kind in SECONDS and kind != "days":
+        labels = [value_label(number, kind) for number in distinct.tolist()]
+        return relabelled(Factor(codes, tuple(labels), "categorical"), tuple(dict.fromkeys(labels)))
     if (np.abs(distinct) < 1e15).all() and np.array_equal(whole := distinct.astype(np.int64), distinct):
         return Factor(codes, NumberLevels(map(str, whole.tolist())), "categorical")
+    if any(float(number_label(number)) != number for number in distinct[np.abs(distinct) > EXACT_INTEGERS].tolist()):
+        raise Unsuitable(
+            "the labels have more digits than floats hold, so some may have merged. "
+            "Give them as integers or text, and use them only as labels"
+        )
+    # Numbers that differ only by rounding share a label.
     labels = [number_label(number) for number in distinct.tolist()]
-    if len(set(labels)) < len(labels):
-        # Long identifiers are exact, so they get all their digits. Other numbers differ only by rounding.
-        pairs = zip(distinct.tolist(), labels, strict=True)
-        labels = [str(int(number)) if number.is_integer() and abs(number) >= 1e15 else label for number, label in pairs]
-        return relabelled(Factor(codes, tuple(labels), "categorical"), NumberLevels(dict.fromkeys(labels)))
-    return Factor(codes, NumberLevels(labels), "categorical")
+    return relabelled(Factor(codes, tuple(labels), "categorical"), NumberLevels(dict.fromkeys(labels)))
 
 
 def _distinct(numbers: Floats) -> tuple[Floats, Ints]:
@@ -132,9 +146,23 @@ def relabelled(factor: Factor, levels: tuple[str, ...]) -> Factor:
 
 
 def level_lookup(labels: Sequence[str], levels: Sequence[str]) -> Ints:
-    """The place of each label among `levels`, or -1, with a last entry of -1 for the code -1."""
+    """The place of each label among `levels`, or -1, with a last entry of -1 for the code -1.
+
+    The number 7 is the level 007, unless another level spells it too.
+    """
     place = {level: at for at, level in enumerate(levels)}
+    if isinstance(labels, NumberLevels) and not all(label in place for label in labels):
+        spelt = [(label_number(level), at) for level, at in place.items() if re.fullmatch(NUMBER, level)]
+        counts = Counter(number for number, _ in spelt)
+        sole = {number: at for number, at in spelt if counts[number] == 1}
+        are_numbers = isinstance(levels, NumberLevels) and all(map(_is_plain, levels))
+        others = [label for label in labels if label not in place and (are_numbers or _is_plain(label))]
+        place |= {label: sole.get(label_number(label), -1) for label in others}
     return np.array([*(place.get(label, -1) for label in labels), -1], dtype=np.int32)
+
+
+def _is_plain(label: str) -> bool:
+    return label == number_label(float(label))
 
 
 def used_levels(factor: Factor, rows: Ints | None = None) -> tuple[str, ...]:
@@ -156,10 +184,10 @@ def merged_levels(parts: Iterable[tuple[str, ...]]) -> tuple[str, ...]:
         return CrossedLevels.of(dict(cells), margins)
     union = tuple(dict.fromkeys(level for order in orders for level in order))
     if all(isinstance(order, NumberLevels) for order in orders if order):
-        return NumberLevels(sorted(union, key=float))
+        return NumberLevels(sorted(union, key=label_number))
     # Text is in the first of these orders. pandas gives the others to the categories that it finds in each partition.
-    keys: list[Any] = [level_order, str, *[int] * all(map(str.isdecimal, union))]
-    for key in keys:
-        if all(list(order) == sorted(order, key=key) for order in orders):
-            return tuple(sorted(union, key=key))
+    sorts: list[Any] = [sorted_labels, sorted, *[partial(sorted, key=int)] * all(map(str.isdecimal, union))]
+    for sort in sorts:
+        if all(list(order) == sort(order) for order in orders):
+            return tuple(sort(union))
     return union

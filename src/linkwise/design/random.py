@@ -11,11 +11,12 @@ from linkwise import limits
 from linkwise.arrays import Floats, Ints
 from linkwise.design.design import Design
 from linkwise.design.layout import Layout
+from linkwise.design.roles import apart
 from linkwise.design.rows import Rows
 from linkwise.design.sample import Variables
 from linkwise.errors import DataError
 from linkwise.formula.model import Formula, expand, term_label
-from linkwise.formula.tree import Chain, Group, Node
+from linkwise.formula.tree import Chain, Node
 
 
 class Bar(NamedTuple):
@@ -32,11 +33,7 @@ def read_bars(formula: Formula) -> list[Bar]:
     """One for each grouping factor of each (effects | groups), so two for (1 | a/b)."""
     bars = [bar for source in formula.bars for bar in _bars_of(source)]
     numeric = {node.label for part in (formula, *(bar.effects for bar in bars)) for node in part.variables}
-    # A variable that is a predictor too stays a number there, so as a group it goes by another label.
-    return [
-        bar._replace(groups=tuple(Group(n.source, n.position, n) if n.label in numeric else n for n in bar.groups))
-        for bar in bars
-    ]
+    return [bar._replace(groups=tuple(apart(n) if n.label in numeric else n for n in bar.groups)) for bar in bars]
 
 
 def _bars_of(source: Chain) -> Iterator[Bar]:

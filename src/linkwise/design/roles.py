@@ -10,9 +10,14 @@ from linkwise.data.columns import Column, Factor
 from linkwise.data.frame import Frame, column_from
 from linkwise.data.sources import Source
 from linkwise.errors import DataError, FormulaError, OptionError, suggestion
+from linkwise.formula.model import expand
 from linkwise.formula.parser import parse
-from linkwise.formula.tree import Name, Node
+from linkwise.formula.tree import Chain, Constant, Group, Name, Node, Rewritten, Unary
 from linkwise.terms.scope import Scope
+
+_ONE_CLUSTER = (
+    "Errors are clustered one way only: name one column (the coarser, if they nest), or a:b for the cells of two."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +36,8 @@ class Roles:
         """From the arguments of a fitter, each a column's name, an expression, an array or None."""
         given: dict[str, Column] = {}
         nodes = {role: role_node(role, value, source, given) for role, value in arguments.items() if value is not None}
+        if "cluster" in nodes:
+            nodes["cluster"] = apart(grouping_node(nodes["cluster"], _ONE_CLUSTER))
         return Roles(**nodes, given=given)
 
     @property
@@ -75,8 +82,30 @@ def _aligned(values: Any, frame: Frame) -> Any:
     return values.reindex(labels)
 
 
+def grouping_node(node: Node, remedy: str) -> Node:
+    """One grouping, read as a formula reads it: a:b is the crossed label, and ids are never added or multiplied."""
+    if isinstance(node, Group) or (isinstance(node, Unary) and node.operator == "~"):
+        return grouping_node(node.children[0], remedy)
+    if not isinstance(node, Chain) or not set(node.operators) <= {"+", "-", "*", "/", ":", "&", "|"}:
+        return node
+    if node.operators[0] != ":" or len(terms := expand(node).terms) != 1:
+        raise node.error(f"{node.label} is not one grouping. {remedy} Put arithmetic inside I().")
+    arguments, keywords = (*terms[0], Constant(node.source, node.position, ":")), (*[None] * len(terms[0]), "sep")
+    return Rewritten(node.source, node.position, "interaction", arguments, keywords, node.label)
+
+
+def apart(node: Node) -> Node:
+    """The variable under another label, so that it can be a grouping here and stay a number as a predictor."""
+    return Group(node.source, node.position, node)
+
+
+def as_written(node: Node) -> Node:
+    return node.inner if isinstance(node, Group) else node
+
+
 def spoken(node: Node) -> str:
     """How a message names a variable."""
+    node = as_written(node)
     if not isinstance(node, Name):
         return node.label
     return f"{node.name[1:-1]}=" if node.name.startswith("(") and node.name.endswith(")") else f"'{node.name}'"

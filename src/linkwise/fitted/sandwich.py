@@ -39,7 +39,7 @@ def clustered_sandwich(
     for clusters in design.chunks.map(lambda chunk: np.unique(np.asarray(chunk.cluster))):
         seen[clusters] = True
     if (count := int(seen.sum())) < 2:
-        raise DataError(f"cluster= ({cluster.label}) has only one cluster. Clustered errors need two or more.")
+        raise DataError(f"cluster= {cluster.label} has only one cluster. Clustered errors need two or more.")
     size = design.n_observations
     factor = count / (count - 1) * (1.0 if kind == "HC0" else (size - 1) / np.float64(size - design.rank))
     pushed = scores @ bread

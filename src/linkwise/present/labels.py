@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from linkwise.data.columns import Column, Factor, number_label
+from linkwise.design.roles import as_written
 from linkwise.errors import listing
 from linkwise.fitted.base import FittedModel
 from linkwise.formula.tree import Name, Node
@@ -13,6 +14,7 @@ from linkwise.present.literal import shortened
 
 
 def node_name(node: Node) -> str:
+    node = as_written(node)
     return node.name if isinstance(node, Name) else node.label
 
 

@@ -1,9 +1,10 @@
 """Reads s(), te(), ti() and (1 | g) in a formula, as mgcv and lme4 spell them."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from linkwise.design.roles import apart, as_written, grouping_node
 from linkwise.design.sample import Sample, Variables
 from linkwise.errors import FormulaError, suggestion
 from linkwise.formula.model import Formula, expand
@@ -37,7 +38,7 @@ class SmoothCall:
 
     @property
     def label(self) -> str:
-        return f"{self.function}({','.join(node.label for node in self.covariates)})"
+        return f"{self.function}({','.join(as_written(node).label for node in self.covariates)})"
 
     def option(self, name: str, sample: Sample) -> tuple[Any, ...]:
         """The values of an argument: none if it was not given, and None for each NA."""
@@ -59,7 +60,24 @@ class SmoothCall:
 
 
 def smooth_calls(formula: Formula) -> list[SmoothCall]:
-    return [*map(_read, formula.smooths), *(call for bar in formula.bars for call in _random_effects(bar))]
+    calls = [*map(_read, formula.smooths), *(call for bar in formula.bars for call in _random_effects(bar))]
+    groups = {node.label for call in calls for node in call.groups}
+    # In s(a, b, bs = "re"), a variable that is a grouping elsewhere is one too.
+    calls = [
+        replace(call, groups=tuple(node for node in call.covariates if node.label in groups))
+        if call.is_random and not call.groups
+        else call
+        for call in calls
+    ]
+    predictors = {node.label for node in (*formula.variables, *variables_of(calls).free)}
+    return [_kept_apart(call, predictors) for call in calls]
+
+
+def _kept_apart(call: SmoothCall, predictors: set[str]) -> SmoothCall:
+    """In year + (1 | year), the trend stays a number."""
+    nodes = {node: apart(node) if node.label in predictors else node for node in call.groups}
+    covariates = tuple(nodes.get(node, node) for node in call.covariates)
+    return replace(call, covariates=covariates, groups=tuple(nodes.values()))
 
 
 def variables_of(calls: Sequence[SmoothCall]) -> Variables:
@@ -90,7 +108,9 @@ def _read(call: Call) -> SmoothCall:
         by = None
     basis = options.get("bs")
     is_random = call.function == "s" and isinstance(basis, Constant) and basis.value == "re"
-    groups = covariates if is_random and len(covariates) == 1 else ()
+    groups: tuple[Node, ...] = ()
+    if is_random and len(covariates) == 1:
+        covariates = groups = (grouping_node(covariates[0], "Give each its own term, or write a:b for their cells."),)
     return SmoothCall(call, call.function, covariates, options, by, is_ordered, is_random, groups)
 
 

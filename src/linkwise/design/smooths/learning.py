@@ -168,7 +168,7 @@ def _random_term(call: SmoothCall, copy: _Copy, rows: WeightyRows, family: Famil
         raise call.node.error(f"{call.label} with fx=TRUE is not random. Enter it as an ordinary factor.")
     grouping = Grouping(factors, tuple(node for node in call.covariates if node not in factors))
     cells, unit, n_observations = rows.groups(grouping, copy.by)
-    group = ":".join(node.label for node in factors)
+    group = ":".join(grouping.names)
     if len(cells) < 2:
         raise DataError(f"'{group}' has only one level, so {copy.label} has no variance to estimate. Remove the term.")
     if len(cells) >= n_observations and family.estimates_dispersion and not grouping.slopes:
@@ -196,9 +196,10 @@ def _constrain_nested(terms: list[PenalisedTerm], rows: WeightyRows) -> None:
 def _uniquely_labelled(terms: list[PenalisedTerm]) -> list[PenalisedTerm]:
     """Two smooths of one covariate, such as a trend and a cycle, would share a label."""
     seen: dict[str, int] = {}
+    given = terms.copy()
     for place, term in enumerate(terms):
         seen[term.label] = count = seen.get(term.label, 0) + 1
-        if count > 1 and isinstance(term, RandomTerm):
+        if term.is_coded and any(other.is_coded and other.label == term.label for other in given[:place]):
             raise FormulaError(f"The formula has the random effect {term.label} twice. Remove one.")
         if count > 1:
             label = f"{term.label}[{count}]"

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from linkwise.arrays import Bools, Floats, Ints
+from linkwise.design.roles import as_written
 from linkwise.design.rows import Rows
 from linkwise.formula.tree import Node
 from linkwise.linalg.block import Slot
@@ -94,6 +95,10 @@ class Grouping:
     factors: tuple[Node, ...]
     slopes: tuple[Node, ...]
 
+    @property
+    def names(self) -> list[str]:
+        return [as_written(node).label for node in self.factors]
+
     def cells(self, rows: Rows) -> Ints:
         """Each row's combination of levels, the first factor's changing fastest, or -1 if one is new."""
         cells = np.zeros(rows.n_rows, dtype=np.int64)
@@ -105,9 +110,7 @@ class Grouping:
     def labels(self, cells: Ints, levels: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
         each = [levels[node.label] for node in self.factors]
         codes = np.unravel_index(cells, [len(names) for names in each], order="F")
-        return {
-            node.label: [names[at] for at in part] for node, names, part in zip(self.factors, each, codes, strict=True)
-        }
+        return {name: [names[at] for at in part] for name, names, part in zip(self.names, each, codes, strict=True)}
 
     def values(self, rows: Rows, by: By | None) -> Floats | None:
         parts = [*map(rows.number, self.slopes), *([] if by is None else [by.values(rows)])]
@@ -141,9 +144,8 @@ class RandomTerm(PenalisedTerm):
     def sd_name(self) -> str:
         """As lw.glmm names it."""
         effect = ":".join(node.label for node in self.grouping.slopes) or "Intercept"
-        group = ":".join(node.label for node in self.grouping.factors)
-        by = self.label.removeprefix(f"s({','.join(node.label for node in self.covariates)})")
-        return f"sd({effect} | {group}){by}"
+        own = f"s({','.join(as_written(node).label for node in self.covariates)})"
+        return f"sd({effect} | {':'.join(self.grouping.names)}){self.label.removeprefix(own) if self.by else ''}"
 
 
 def covariate_values(rows: Rows, nodes: Sequence[Node]) -> Floats:

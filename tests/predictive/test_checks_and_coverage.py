@@ -29,7 +29,7 @@ FAULTS = [
     ("dispersion", "generalized_poisson", "poisson", lambda rng, x: rng.binomial(10, 0.4 * np.exp(x / 2))),
     ("zeros", "zero=", "poisson", lambda rng, x: counts(rng, x) * (rng.random(len(x)) > 0.15)),
     ("distribution", "QQ", "gaussian", lambda rng, x: x + rng.exponential(size=len(x))),
-    ("spread", "faster", "gaussian", lambda rng, x: 3 * x + np.exp(x) * rng.normal(size=len(x))),
+    ("spread", "HC3", "gaussian", lambda rng, x: 3 * x + np.exp(x) * rng.normal(size=len(x))),
     ("curvature", "ns(x, 3)", "binomial", lambda rng, x: rng.binomial(1, special.expit(4 * x * x - 1.5))),
     ("outliers", "mistake", "gaussian", lambda rng, x: x + rng.normal(size=len(x)) + 9 * (np.arange(len(x)) == 5)),
 ]

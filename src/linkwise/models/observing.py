@@ -15,7 +15,7 @@ from linkwise.inference import influence
 from linkwise.inference.bootstrap import checked_count, generator
 from linkwise.inference.predictive.outlook import Outlook
 from linkwise.inference.predictive.simulation import simulate_data, simulate_rows
-from linkwise.inference.predictive.sizes import new_frequencies
+from linkwise.inference.predictive.sizes import new_frequencies, total_units
 from linkwise.inference.predictive.tables import prediction_intervals, probabilities
 from linkwise.inference.predictive.totals import total_interval
 from linkwise.inference.reference import checked_level
@@ -58,16 +58,26 @@ class Observing(FitCore):
 
     @computing
     def predict_total(
-        self, new: Any, level: float = 0.95, *, frequency: Any = None, seed: int | None = 0, **options: Any
+        self,
+        new: Any,
+        level: float = 0.95,
+        *,
+        frequency: Any = None,
+        rates: bool | None = None,
+        seed: int | None = 0,
+        **options: Any,
     ) -> Any:
         """One prediction interval for the sum of the responses of all the rows of `new`.
 
         It allows for the rows sharing their estimates, and their group in a mixed model. Each row counts `frequency`
-        times. `seed` matters only where the total is simulated. Other options are those of `predict_interval`.
+        times. With `rates`, each response is multiplied by its weight: the default for Poisson, quasi-Poisson and
+        Tweedie rates. `seed` matters only where the total is simulated. Other options are those of `predict_interval`.
         """
         frame, outlook = self._outlook(new, **options)
-        counts = new_frequencies(outlook.model.design, outlook.rows, frequency)
-        return self._like(frame, total_interval(outlook, counts, level, generator(seed)))
+        design, rows = outlook.model.design, outlook.rows
+        counts = new_frequencies(design, rows, frequency)
+        units = total_units(design, rows, outlook.distribution, outlook.sizes, rates, options.get("weights"))
+        return self._like(frame, total_interval(outlook, counts, units, level, generator(seed)))
 
     @computing
     def simulate(

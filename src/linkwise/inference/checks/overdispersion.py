@@ -12,6 +12,8 @@ from linkwise.families.binomial import Binomial
 from linkwise.families.poisson import Poisson
 from linkwise.fitted.base import FittedModel
 from linkwise.fitted.estimands import Scale
+from linkwise.inference.checks.advice import wider_families
+from linkwise.inference.checks.weights import checked_distribution, importance
 from linkwise.inference.predictive.distribution import Distribution
 from linkwise.inference.predictive.laws import Sizes
 
@@ -25,10 +27,13 @@ def overdispersion_note(model: FittedModel) -> str | None:
     family, design = model.family, model.design
     if not isinstance(family, Poisson | Binomial) or len(model.designs) > 1 or not model.df_resid > 0:
         return None
-    if family.has_trials and design.mass == design.n_observations:
+    if family.has_trials and design.mass == design.n_observations and design.sample.roles.weights is None:
         return None
-    pearson, excess, second, third = design.chunks.total(partial(_sums, Distribution.of(model), model.eta))
-    dispersion = pearson / model.df_resid
+    distribution, _ = checked_distribution(model)
+    if distribution.single:
+        return None
+    mass, pearson, excess, second, third = design.chunks.total(partial(_sums, distribution, model.eta))
+    dispersion = pearson / mass * design.n_observations / model.df_resid
     if not (dispersion > _CLEAR_DISPERSION and second > 0 and excess > 0):
         return None
     # A chi-square with the statistic's three cumulants.
@@ -38,26 +43,12 @@ def overdispersion_note(model: FittedModel) -> str | None:
     harm = "standard errors and intervals are" if model.errors == "model" else "prediction intervals are"
     return (
         f"The data are overdispersed: they vary {dispersion:.1f} times as much as the {family.name} family allows, "
-        f"so {harm} too narrow. {wider_families(model)}"
-    )
-
-
-def wider_families(model: FittedModel) -> str:
-    return try_families(model, "beta_binomial" if model.family.has_trials else "negative_binomial")
-
-
-def try_families(model: FittedModel, *names: str) -> str:
-    """These, and the quasi family unless the model's random effects need a likelihood."""
-    formula = model.design.formula
-    if formula.smooths or not formula.bars:
-        names = (*names, "quasibinomial" if model.family.has_trials else "quasipoisson")
-    return (
-        "Try family=" + " or ".join(f'"{name}"' for name in names) + "." if names else "Look for a missing predictor."
+        f"so {harm} too narrow. {wider_families(model, distribution.family.discrete and not distribution.rates)}"
     )
 
 
 def _sums(distribution: Distribution, eta: Callable[[Chunk], Floats], chunk: Chunk) -> Floats:
-    """Pearson's statistic, and Farrington's (1996) form of it, which estimation leaves alone, with two cumulants.
+    """The total weight, Pearson's statistic, and Farrington's (1996) form of it with two cumulants.
 
     Rows that expect far less than one event are weighted down, since one chance event there would swamp the sum.
     """
@@ -72,5 +63,7 @@ def _sums(distribution: Distribution, eta: Callable[[Chunk], Floats], chunk: Chu
     squares = gap * gap / variance
     excess = share * (squares - slope * gap / variance - 1)
     third = share**3 * pairs * (8 * triples + 4 * slope * slope / variance)
-    repeats = 1.0 if response.frequency is None else response.frequency
-    return np.array([np.sum(repeats * part) for part in (squares, excess, 2 * pairs * share**2, third)])
+    counted = importance(distribution, response)
+    each = counted if response.frequency is None else counted / np.where(response.frequency % 1, 1, response.frequency)
+    parts = (1.0, squares, excess, 2 * pairs * share**2 * each, third * each**2)
+    return np.array([np.sum(counted * part) for part in parts])

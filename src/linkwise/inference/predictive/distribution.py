@@ -8,6 +8,7 @@ from linkwise.arrays import Floats
 from linkwise.design.chunk import Chunk
 from linkwise.errors import MethodError
 from linkwise.families.base import Family
+from linkwise.families.binomial import Binomial
 from linkwise.families.poisson import Poisson, QuasiPoisson
 from linkwise.families.response import weighted
 from linkwise.fitted.base import FittedModel
@@ -22,6 +23,8 @@ class Distribution:
     rates: bool = False
     """Whether each response is a count divided by its weight."""
     is_simulated_by_model: bool = True
+    single: bool = False
+    """Whether each response is one yes or no, so that its weight is no number of trials."""
 
     @staticmethod
     def of(model: FittedModel) -> Distribution:
@@ -31,17 +34,22 @@ class Distribution:
                 "The model has as many coefficients as rows, so nothing is left to estimate how the response varies. "
                 "Drop a term, or add rows."
             )
-        may_be_rates = isinstance(family, Poisson | QuasiPoisson) and model.design.sample.roles.weights is not None
-        if family.has_likelihood and not (may_be_rates and len(model.designs) == 1):
+        is_weighted = model.design.sample.roles.weights is not None and len(model.designs) == 1
+        may_be_rates = is_weighted and isinstance(family, Poisson | QuasiPoisson)
+        if family.has_likelihood and not (may_be_rates or (is_weighted and family.has_trials)):
             return Distribution(family)
-        plain, scaled, trials = np.logical_not(model.design.chunks.total(_fractions))
+        plain, scaled, sizes = np.logical_not(model.design.chunks.total(fractions))
+        # Counts over half a year are whole rates too, but whole counts times fractional weights seldom stay whole.
+        rates = bool(may_be_rates and (not plain or (scaled and not sizes)))
+        if family.has_trials and plain and not sizes and not model.design.reader.counts:
+            return Distribution(Binomial(family.link), is_simulated_by_model=False, single=True)
         if family.has_likelihood:
-            return Distribution(family, rates=not plain, is_simulated_by_model=not plain)
+            return Distribution(family, rates, rates or family.has_trials)
         if family.has_trials:
-            stand_in: type[Family] = stand_ins.MatchedSuccesses if scaled and trials else stand_ins.MatchedProportions
+            stand_in: type[Family] = stand_ins.MatchedSuccesses if scaled and sizes else stand_ins.MatchedProportions
         else:
             stand_in = stand_ins.MatchedCounts if plain or scaled else stand_ins.MatchedAmounts
-        return Distribution(stand_in(family.link), bool(may_be_rates and scaled and not plain), False)
+        return Distribution(stand_in(family.link), rates and bool(scaled), False)
 
     @property
     def uses_weights(self) -> bool:
@@ -49,19 +57,20 @@ class Distribution:
         return self.rates or self.family.estimates_dispersion
 
     def law(self, dispersion: float, sizes: Sizes) -> Law:
+        dispersion = dispersion if self.family.estimates_dispersion else 1.0
         if self.rates:
             return Law(self.family, dispersion, exposure=sizes.weights)
         weights = sizes.weights if self.uses_weights else 1.0
         if self.family.has_trials:
-            return Law(self.family, dispersion / weights, np.round(sizes.trials))
+            return Law(self.family, dispersion / weights, 1.0 if self.single else np.round(sizes.trials))
         return Law(self.family, dispersion / (weights * sizes.trials))
 
 
-def _fractions(chunk: Chunk) -> tuple[int, int, int]:
-    """How many are not whole: responses, responses times their trials or weights, and trials."""
+def fractions(chunk: Chunk) -> tuple[int, int, int]:
+    """How many are not whole: responses, responses times their trials or weights, and those trials or weights."""
     response = chunk.response
-    scaled = weighted(response.y, response.weights if response.trials is None else response.trials)
-    return _count(response.y), _count(scaled), 0 if response.trials is None else _count(response.trials)
+    sizes = response.weights if response.trials is None else response.trials
+    return _count(response.y), _count(weighted(response.y, sizes)), 0 if sizes is None else _count(sizes)
 
 
 def _count(values: Floats) -> int:

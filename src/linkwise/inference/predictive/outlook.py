@@ -96,8 +96,8 @@ class Outlook:
 
     @cached_property
     def law(self) -> Law:
-        """At the estimates, and without any extra zeros."""
-        return self.distribution.law(self.model.dispersion, self.sizes)
+        """At the estimates, and without any extra zeros. A new row has the trials that it was given."""
+        return replace(self.distribution, single=False).law(self.model.dispersion, self.sizes)
 
     @cached_property
     def scale(self) -> Scale:

@@ -55,9 +55,11 @@ def simulate_rows(outlook: Outlook, rng: np.random.Generator, count: int, uncert
     return draws
 
 
-def responses_to_refit(model: FittedModel, rng: np.random.Generator, count: int) -> Iterator[Floats]:
+def responses_to_refit(
+    model: FittedModel, rng: np.random.Generator, count: int, distribution: Distribution | None = None
+) -> Iterator[Floats]:
     """Like the rows of `model.simulate`, for a quasi family too."""
-    if (distribution := Distribution.of(model)).is_simulated_by_model:
+    if (distribution := distribution or Distribution.of(model)).is_simulated_by_model:
         return (model.simulate(rng, 1)[0] for _ in range(count))
     seen = Observed.of(model, distribution, "Simulation").take(model.design.individuals("Simulation"))
     return (seen.law.response(seen.law.sample(rng, seen.mu)) for _ in range(count))

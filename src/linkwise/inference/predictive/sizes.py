@@ -12,9 +12,12 @@ from linkwise.design.chunk import Chunk
 from linkwise.design.design import Design
 from linkwise.design.roles import role_node
 from linkwise.design.rows import Rows
-from linkwise.errors import DataError, OptionError
+from linkwise.errors import DataError, MethodError, OptionError
+from linkwise.families.gaussian import Gaussian
+from linkwise.families.poisson import QuasiPoisson
+from linkwise.families.tweedie import Tweedie
 from linkwise.formula.tree import Node
-from linkwise.inference.predictive.distribution import Distribution
+from linkwise.inference.predictive.distribution import Distribution, fractions
 from linkwise.inference.predictive.laws import Sizes
 from linkwise.terms.scope import CONSTANTS, Scope
 
@@ -25,11 +28,16 @@ def new_sizes(design: Design, rows: Rows, distribution: Distribution, weights: A
     if not family.has_trials:
         if trials is not None:
             raise OptionError(f"trials= has no meaning for the {family.name} family. Leave it out.")
+        if family.discrete and family.shape and weighted_by is not None and design.chunks.total(fractions)[0]:
+            raise MethodError(
+                f"These responses look like rates, and the {family.name} family predicts only counts. "
+                "Fit the counts themselves, with exposure= in place of weights=."
+            )
         return Sizes(_weights(design, rows, distribution, weights))
     if design.reader.counts:
         found = _given(design, rows, "trials", trials) if trials is not None else _paired_trials(design, rows)
         return Sizes(_weights(design, rows, distribution, weights), _checked_trials(design, rows, found, are_counts))
-    if trials is None and weights is None and weighted_by is None:
+    if trials is None and weights is None and (weighted_by is None or distribution.single):
         return Sizes()
     # The weights of a proportion are its trials.
     role, value = ("weights", weights) if trials is None else ("trials", trials)
@@ -47,6 +55,34 @@ def new_frequencies(design: Design, rows: Rows, frequency: Any) -> Floats:
         return np.ones(rows.n_rows)
     _refuse(rows, ~(found >= 0) | np.isinf(found), found, "The frequency", "zero or more")
     return found
+
+
+def total_units(
+    design: Design, rows: Rows, distribution: Distribution, sizes: Sizes, rates: bool | None, weights: Any
+) -> Numbers:
+    """What multiplies each row's response in a total: the exposure of a rate, or the trials of a proportion."""
+    family, node = design.family, design.sample.roles.weights
+    if not isinstance(rates, bool | None):
+        raise OptionError(f"rates={rates!r} must be True or False.")
+    if family.has_trials or not distribution.uses_weights:
+        if rates is not None:
+            raise OptionError(f"rates= has no meaning for these {family.name} responses. Leave it out.")
+        return 1.0 if distribution.family.has_trials else sizes.trials
+    if rates is None and (node is not None or np.any(sizes.weights != 1)):
+        if not isinstance(family, Gaussian | QuasiPoisson | Tweedie) and not distribution.rates:
+            raise MethodError(
+                f"A weighted {family.name} response may be an average over its weight, such as a cost per claim. "
+                "Give rates=True to total response times weight, or rates=False to total the responses."
+            )
+        rates = distribution.rates or not (isinstance(family, Gaussian) or distribution.family.discrete)
+    if not rates:
+        return 1.0
+    if weights is None and node is not None and _read(design, rows, node) is None and not _shared(design, "weights"):
+        raise DataError(
+            "A total of rates needs each row's exposure, and the new data do not say what it is. "
+            "Give weights= as a number, an array or the name of a column."
+        )
+    return sizes.weights
 
 
 def _weights(design: Design, rows: Rows, distribution: Distribution, weights: Any) -> Numbers:

@@ -10,6 +10,7 @@ lazy from scipy.spatial import KDTree
 from linkwise.arrays import Floats, Ints
 from linkwise.data.tables import Table
 from linkwise.design.chunk import Chunk
+from linkwise.design.rows import Rows
 from linkwise.design.smooths.terms import SmoothTerm, covariate_values
 from linkwise.fitted.additive.model import AdditiveFit
 from linkwise.fitted.additive.structure import Placed
@@ -33,16 +34,18 @@ def basis_table(model: AdditiveFit, rng: np.random.Generator, permutations: int 
     what = "The check of basis size"
     chunk, rows = model.design.whole(what), model.design.weighty_rows(what)
     mu = Scale.of_mean(model.family).answer(model.eta(chunk))
-    residuals = np.sign(chunk.response.y - mu) * np.sqrt(np.maximum(model.family.row_deviance(chunk.response, mu), 0.0))
+    gap = chunk.response.y - mu
+    deviance = np.sign(gap) * np.sqrt(np.maximum(model.family.row_deviance(chunk.response, mu), 0.0))
+    # For small counts the mean of a deviance residual follows the fitted curve, so the test is of Pearson's.
+    pearson = np.where(gap == 0, 0.0, gap / np.sqrt(model.family.row_variance(chunk.response, mu)))
     frequency, smooths, results = chunk.response.frequency, _smooths(model), []
     everyone = np.arange(len(mu)) if frequency is None or (frequency % 1).any() else model.design.individuals(what)
     for _, term in smooths:
         used = everyone if term.by is None else everyone[term.by.values(rows)[everyone] != 0]
         # The shuffle keeps the order of the data out of the choice among tied neighbours.
         used = rng.choice(used, min(len(used), _MOST_ROWS), replace=False)
-        results.append(
-            _k_index(term, covariate_values(rows, term.covariates)[used], residuals[used], rng, permutations)
-        )
+        x = covariate_values(rows, term.covariates)[used]
+        results.append(_k_index(term, x, deviance[used], pearson[used], rng, permutations))
     k_index, p_value = np.array(results).reshape(-1, 2).T
     return {
         "term": [term.label for _, term in smooths],
@@ -55,27 +58,38 @@ def basis_table(model: AdditiveFit, rng: np.random.Generator, permutations: int 
 
 def basis_findings(model: AdditiveFit, rng: np.random.Generator) -> Iterator[Finding]:
     """A pattern is the basis's fault only if the smooth has used much of it."""
-    for term, k, edf, k_index, p_value in zip(*basis_table(model, rng).values(), strict=True):
+    rows, table = model.design.weighty_rows("The check of basis size"), basis_table(model, rng)
+    for (_, smooth), term, k, edf, k_index, p_value in zip(_smooths(model), *table.values(), strict=True):
         finding, advice = f"It uses {edf:.3g} of its {k} degrees of freedom", ""
         if not p_value < _UNLIKELY:
             finding += ", and leaves no pattern in the residuals."
         else:
             finding += ", and neighbouring residuals are still alike."
-            advice = f"Double k in {term}, and see whether its edf grows."
-            if edf < k / 2:
-                advice = f"Look for a missing predictor or correlated rows. If there are none, double k in {term}."
+            advice = "Look for correlated rows first. " * bool(edf < k / 2) + larger_basis(smooth, rows)
         yield Finding(f"basis size of {term}", float(k_index), float(p_value), bool(advice), finding, advice)
 
 
+def larger_basis(term: SmoothTerm, rows: Rows) -> str:
+    """Advice on k, which the number of distinct values caps."""
+    if len(term.covariates) > 1:
+        return f"Raise k in {term.label}, and see whether its edf grows."
+    (node,), size = term.covariates, len(term.names) + 1
+    most = len(np.unique(rows.number(node)))
+    if most <= size + 1:
+        return f"{term.label} has no room for a larger k. Try factor({node.label}) in its place."
+    return f"Raise k in {term.label} to {min(2 * size, most)}, and see whether its edf grows."
+
+
 def _k_index(
-    term: SmoothTerm, x: Floats, residuals: Floats, rng: np.random.Generator, count: int
+    term: SmoothTerm, x: Floats, deviance: Floats, residuals: Floats, rng: np.random.Generator, count: int
 ) -> tuple[float, float]:
     if len(x) <= _NEIGHBOURS + 1 or not residuals.any():
         return math.nan, math.nan
     roughness: Callable[[Floats], Floats]
     if x.ndim == 1:
         order = np.argsort(x)
-        residuals, roughness = residuals[order], partial(_along_line, np.unique(x[order], return_index=True)[1])
+        deviance, residuals = deviance[order], residuals[order]
+        roughness = partial(_along_line, np.unique(x[order], return_index=True)[1])
     else:
         points = x if term.label.startswith("s(") else x / np.ptp(term.ranges, axis=1)
         found = KDTree(points).query(points, _NEIGHBOURS + 1)[1]
@@ -85,7 +99,7 @@ def _k_index(
     for start in range(0, count, _BATCH):
         shuffled = rng.permuted(np.tile(residuals, (min(_BATCH, count - start), 1)), axis=1)
         as_smooth += int((roughness(shuffled) <= seen).sum())
-    return seen / float(np.mean(residuals**2)), (as_smooth + 1) / (count + 1)
+    return float(roughness(deviance[None])[0] / np.mean(deviance**2)), (as_smooth + 1) / (count + 1)
 
 
 def _along_line(starts: Ints, stack: Floats) -> Floats:

@@ -1,0 +1,42 @@
+"""How the checks read a fit's weights: as part of each row's distribution, or as how much the row counts."""
+
+import numpy as np
+
+from linkwise.arrays import Floats
+from linkwise.design.chunk import Chunk
+from linkwise.families.binomial import Binomial
+from linkwise.families.response import Response, weighted
+from linkwise.fitted.base import FittedModel
+from linkwise.inference.predictive import stand_ins
+from linkwise.inference.predictive.distribution import Distribution
+
+
+def checked_distribution(model: FittedModel) -> tuple[Distribution, bool]:
+    """The distribution to hold the responses against, and whether the family can have made them."""
+    distribution, family = Distribution.of(model), model.family
+    if not family.discrete:
+        return distribution, True
+    fractions, far = model.design.chunks.total(_fractions)
+    if family.has_trials and not fractions and not model.design.reader.counts:
+        # Weights on yes or no are repeats or sampling weights, not trials that all fell one way.
+        is_weighted = model.design.sample.roles.weights is not None
+        return Distribution(Binomial(family.link), is_simulated_by_model=not is_weighted, single=True), True
+    if not family.has_likelihood or not fractions or not (far or (family.shape and not family.has_trials)):
+        return distribution, True
+    stand_in = stand_ins.MatchedProportions if family.has_trials else stand_ins.MatchedAmounts
+    return Distribution(stand_in(family.link), is_simulated_by_model=False), False
+
+
+def importance(distribution: Distribution, response: Response) -> Floats:
+    """Each row's frequency, times any weight that is no part of its distribution."""
+    counted = weighted(np.ones(len(response.y)), response.frequency)
+    counted = weighted(counted, None if distribution.uses_weights else response.weights)
+    return weighted(counted, response.trials if distribution.single else None)
+
+
+def _fractions(chunk: Chunk) -> tuple[int, int]:
+    """How many responses are not whole, and how many are no count over their size, even allowing for rounding."""
+    response = chunk.response
+    counts = weighted(response.y, response.weights if response.trials is None else response.trials)
+    is_far = (np.abs(counts - np.round(counts)) > 0.3) | (response.trials is not None and response.trials < 0.5)
+    return int(np.count_nonzero(response.y % 1)), int(is_far.sum())

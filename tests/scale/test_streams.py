@@ -79,7 +79,7 @@ def test_nested_models_are_compared_wherever_their_rows_are(rows, path, streamed
         assert_same_table(lw.anova(lw.glm(small, data, "poisson"), fit), expected)
     with pytest.raises(lw.MethodError, match="not nested"):
         lw.anova(lw.glm(other, path, "poisson"), fit)
-    with pytest.raises(lw.MethodError, match="different data"):
+    with pytest.raises(lw.MethodError, match="different rows"):
         lw.anova(lw.glm(small, rows.with_columns(pl.col("count").reverse()), "poisson"), fit)
 
 

@@ -41,9 +41,12 @@ class DaskPartitions(Partitions):
         return _DaskStore(self, columns, build)
 
     def lazy_table(self, function: Callable[[Any], Any]) -> Any:
-        shipped = _Shipped(function)
-        columns = shipped(self._table.head(1, npartitions=1)).iloc[:0]
-        return self._table.map_partitions(shipped, meta=columns)
+        blank = _Shipped(function)(self._table._meta)
+        # Any partition may have a missing row, or no other, and pandas would then give it other types.
+        roomy = {"bool": "boolean", "object": "str"}
+        added = blank.dtypes.drop(self._table.columns, errors="ignore")
+        types = {name: roomy.get(dtype.name, dtype) for name, dtype in added.items()}
+        return self._table.map_partitions(_Shipped(lambda part: function(part).astype(types)), meta=blank.astype(types))
 
     def blocks[Item](self, build: Callable[[Frame], list[Item]], columns: Sequence[str]) -> list[Any]:
         """A delayed list of items for each partition."""
@@ -61,7 +64,7 @@ class _DaskStore[Item](Store[Item]):
         self._source, self._columns, self._build = source, columns, build
         self._client: Any = None
         self._blocks: list[Any] | None = None
-        self._is_weighed = False
+        self._unweighed: tuple[list[Any], list[Any]] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _DaskStore, (self._source, self._columns, self._build)
@@ -89,19 +92,20 @@ class _DaskStore[Item](Store[Item]):
 
     def _hold(self, blocks: list[Any]) -> list[Any]:
         self._client = client = _client()
-        self._is_weighed = client is not None
-        self._blocks = blocks = blocks if client is None else client.persist(blocks)
-        return blocks
+        if client is None:
+            # Tasks wait for the weighing, since they fill caches in the items, and pickle cannot read what is changing.
+            weighed = _delayed(lambda items: (items, len(pickle.dumps(items, pickle.HIGHEST_PROTOCOL))), blocks)
+            self._unweighed, self._blocks = (blocks, [one[1] for one in weighed]), [one[0] for one in weighed]
+        else:
+            self._unweighed, self._blocks = None, client.persist(blocks)
+        return self._blocks
 
     def _compute(self, results: list[Any]) -> Any:
-        if self._is_weighed:
+        if self._unweighed is None:
             return dask.compute(*results)
-        blocks = self._current()
-        sizes = _delayed(lambda items: len(pickle.dumps(items, pickle.HIGHEST_PROTOCOL)), blocks)
+        blocks, sizes = self._unweighed
         values, sizes = dask.compute(results, sizes)
-        self._is_weighed = True
-        if sum(sizes) <= KEPT_BYTES:
-            self._blocks = list(dask.persist(*blocks))
+        self._unweighed, self._blocks = None, list(dask.persist(*blocks)) if sum(sizes) <= KEPT_BYTES else blocks
         return values
 
 

@@ -16,8 +16,9 @@ from linkwise.data.cells import NumberStyle
 from linkwise.data.delimited import read_delimited
 from linkwise.data.folders import expanded, parquet_files, unreadable
 from linkwise.data.frame import Frame, as_frame
+from linkwise.data.parquet import scan_files
 from linkwise.data.sheets import HEAD_ROWS, Sheet, find_header
-from linkwise.data.streams import refuse_after_fork, scan_files
+from linkwise.data.streams import refuse_after_fork
 from linkwise.errors import DataError, suggestion
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")

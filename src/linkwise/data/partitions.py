@@ -14,6 +14,8 @@ KEPT_BYTES = 2**27
 class Partitions(ABC):
     names: tuple[str, ...]
     library: Library
+    is_ordered = True
+    """Whether the rows have an order that the caller can know, as they have not after a join."""
 
     @abstractmethod
     def map[Result](self, task: Callable[[Frame], Result], columns: Sequence[str]) -> Iterable[Result]:

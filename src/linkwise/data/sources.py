@@ -20,9 +20,12 @@ type Source = Frame | Partitions
 
 def as_source(data: Any) -> Source:
     if isinstance(data, str | os.PathLike):
-        data = Stream.of_files(files) if (files := parquet_files(data)) else data
+        data = Stream(files) if (files := parquet_files(data)) else data
     lazy = lazy_source(data)
-    return as_frame(_snapshot(data)) if lazy is None else lazy.narrowed(lazy.names)
+    if lazy is None:
+        return as_frame(_snapshot(data))
+    # Rows in no order stay lazy for now, so that an array of weights cannot be paired with them.
+    return lazy.narrowed(lazy.names) if lazy.is_ordered else lazy
 
 
 def lazy_source(data: Any) -> Partitions | None:

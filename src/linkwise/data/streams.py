@@ -2,15 +2,23 @@
 
 import os
 import pickle
+import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
+lazy import shutil
+lazy import tempfile
+lazy import weakref
 
+import numpy as np
 import polars as pl
 
+from linkwise.data.folders import Parts
 from linkwise.data.frame import Frame, Kind, as_frame
+from linkwise.data.parquet import scan_files
 from linkwise.data.partitions import KEPT_BYTES, Partitions
 from linkwise.data.stores import Store, changed_items
 from linkwise.errors import DataError
@@ -21,31 +29,40 @@ SMALL_CELLS = 25_000_000
 """Up to this many values, a fit in memory takes well under a gigabyte."""
 _READ_CELLS = 10_000_000
 PARTITION_ROWS = 2**16
+_UNREPEATABLE = re.compile(r"JOIN|AGGREGATE|UNIQUE|SORT|maintain_order: false|\.(sample|shuffle|unique)")
+"""Steps of a query's plan after which the order of the rows, or which of them are kept, may differ from run to run."""
 
 
 class Stream(Partitions):
-    """`files` are those that the query reads, where they are known."""
+    """The rows of a query, or of Parquet files."""
 
     library = "polars"
 
-    def __init__(self, query: pl.LazyFrame, files: Sequence[Path] = ()) -> None:
-        self._query, self._files = query, files
+    def __init__(self, data: pl.LazyFrame | Parts) -> None:
+        self._files = [] if isinstance(data, pl.LazyFrame) else list(data)
         self._stamps = self._current_stamps()
         with self._reading():
-            self._schema = query.collect_schema()
+            self._query = data if isinstance(data, pl.LazyFrame) else scan_files(data)
+            self._schema = self._query.collect_schema()
+            # The last step comes first in a plan.
+            step = None if self._files else _UNREPEATABLE.search(self._query.explain())
+        self._is_repeatable, self.is_ordered = step is None, step is None or step[0] == "SORT"
         self.names = tuple(self._schema)
+        self._wanted: Sequence[str] = ()
+        self._copy: pl.LazyFrame | None = None
+        self._sums: dict[str, float] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_copy": None}
 
     @cached_property
     def n_rows(self) -> int:
         with self._reading():
             return int(self._query.select(pl.len()).collect(engine="streaming").item())
 
-    @staticmethod
-    def of_files(files: Sequence[Path]) -> Stream:
-        return Stream(scan_files(files), files)
-
     def narrowed(self, columns: Sequence[str]) -> Frame | Partitions:
         if self.n_rows * max(len(columns), 1) > SMALL_CELLS:
+            self._wanted = list(columns)
             return self
         with self._reading():
             return as_frame(self._query.select(self._selection(columns)).collect(engine="streaming"))
@@ -54,6 +71,8 @@ class Stream(Partitions):
         return as_frame(pl.DataFrame(schema={name: self._schema[name] for name in columns})).kinds(columns)
 
     def map[Result](self, task: Callable[[Frame], Result], columns: Sequence[str]) -> Iterator[Result]:
+        if self._copy is None and not self._is_repeatable:
+            self._run_once()
         results = parallel_map(task, self._frames(columns))
         return track(results, f"Reading {self.n_rows:,} rows", -(-self.n_rows // PARTITION_ROWS))
 
@@ -61,25 +80,47 @@ class Stream(Partitions):
         return _StreamStore(self, columns, build)
 
     def lazy_table(self, function: Callable[[Any], Any]) -> pl.LazyFrame:
-        schema = function(self._query.head(1).collect()).schema
+        with self._reading():
+            blank = function(self._query.head(1).collect())
+        # Text that is all missing has no type.
+        schema = blank.cast({pl.Null: pl.String}).schema
         return self._query.map_batches(
-            function, schema=schema, streamable=True, predicate_pushdown=False, projection_pushdown=False
+            lambda part: function(part).cast(schema),
+            schema=schema,
+            streamable=True,
+            predicate_pushdown=False,
+            projection_pushdown=False,
         )
+
+    def _run_once(self) -> None:
+        """Keeps one run's rows in a temporary file, so that every pass sees the same ones."""
+        path = Path(tempfile.mkdtemp(prefix="linkwise-"), "rows.parquet")
+        weakref.finalize(self, _remove, path.parent, os.getpid())
+        with self._reading():
+            self._query.select(self._selection(self._wanted)).sink_parquet(path, compression="lz4")
+            self._copy = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+            self.n_rows = self._copy.select(pl.len()).collect().item()
 
     def _frames(self, columns: Sequence[str]) -> Iterator[Frame]:
         if self._current_stamps() != self._stamps:
             raise self._changed()
-        done = 0
+        done, sums = 0, Counter[str]()
         with self._reading():
             for batch in self._batches(columns):
+                if not self._files:
+                    sums.update(_sums(batch))
                 for part in batch.iter_slices(PARTITION_ROWS):
                     yield as_frame(part).numbered_from(done)
                     done += part.height
-        if done != self.n_rows:
+        earlier = [self._sums.setdefault(name, total) for name, total in sums.items()]
+        if done != self.n_rows or not np.allclose(earlier, list(sums.values()), rtol=1e-9, atol=0.0):
             raise self._changed()
 
     def _batches(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
-        query = self._query.select(self._selection(columns))
+        if self._copy is not None and set(columns) <= set(self._wanted):
+            query = self._copy.select(pl.nth([self._wanted.index(name) for name in columns] or [0]))
+        else:
+            query = self._query.select(self._selection(columns))
         if not _can_seek(query):
             return iter(query.collect_batches(chunk_size=PARTITION_ROWS, engine="streaming"))
         # One long query maps the whole file into memory as it goes. Each short one lets go of its part.
@@ -91,8 +132,10 @@ class Stream(Partitions):
         return pl.nth([self.names.index(name) for name in columns or self.names[:1]])
 
     def _current_stamps(self) -> list[tuple[int, int]]:
+        # A Delta table is read at one version, whose files never change.
+        files = [file for file in self._files if not file.is_dir()]
         with self._reading():
-            return [(status.st_size, status.st_mtime_ns) for status in map(Path.stat, self._files)]
+            return [(status.st_size, status.st_mtime_ns) for status in map(Path.stat, files)]
 
     @property
     def _title(self) -> str:
@@ -131,15 +174,21 @@ def refuse_after_fork() -> None:
         )
 
 
-def scan_files(files: Sequence[Path]) -> pl.LazyFrame:
-    """Folders named like year=2024 become columns, if there is more than one file."""
-    return pl.scan_parquet(list(files), glob=False, hive_partitioning=len(files) > 1)
-
-
 def _can_seek(query: pl.LazyFrame) -> bool:
     """Whether a slice of the query reads only its own part of a Parquet file, as it cannot after a filter."""
     plan = query.slice(7, 3).explain()
-    return "Parquet SCAN" in plan and "SLICE: Positive { offset: 7, len: 3 }" in plan
+    return plan.count("SCAN") == 1 and "Parquet SCAN" in plan and "SLICE: Positive { offset: 7, len: 3 }" in plan
+
+
+def _sums(batch: pl.DataFrame) -> dict[str, float]:
+    """A query has no time stamp, so these show whether its values have changed, whatever their order."""
+    numbers = (column for column in batch if column.dtype.is_numeric())
+    return {column.name: float(column.cast(pl.Float64).abs().fill_nan(None).sum()) for column in numbers}
+
+
+def _remove(folder: Path, owner: int) -> None:
+    if os.getpid() == owner:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 class _StreamStore[Item](Store[Item]):

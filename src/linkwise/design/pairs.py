@@ -25,14 +25,21 @@ _PAIR_ROWS = 16_384
 def paired(first: Design, second: Design) -> Store[Pair]:
     """For designs with equal numbers of rows. Refuses if they are not the same rows of the data."""
     designs = first, second
-    source = next((d.sample.source for d in designs if isinstance(d.sample.source, Partitions)), None)
-    if source is None:
-        _check_same_places(first.weighty_rows("This"), second.weighty_rows("This"))
-        return MemoryStore([(first.whole("This"), second.whole("This"))])
     columns = list(dict.fromkeys(first.sample.columns + second.sample.columns))
-    if not set(columns) <= set(source.names) or first.sample.roles.given or second.sample.roles.given:
+    lazy = [d.sample.source for d in designs if isinstance(d.sample.source, Partitions)]
+    source = next((s for s in lazy or [d.sample.source for d in designs] if set(columns) <= set(s.names)), None)
+    if first.sample.roles.given or second.sample.roles.given:
+        source = None
+    if not lazy:
+        pair = first.whole("This"), second.whole("This")
+        # Two runs of one query may give its rows in different orders.
+        if source is None or np.array_equal(pair[0].response.y, pair[1].response.y):
+            _check_same_places(first.weighty_rows("This"), second.weighty_rows("This"))
+            return MemoryStore([pair])
+    if source is None:
         raise _other_data()
-    pairs = source.keep(partial(_pairs, [(d.sample.reader, d.encoder, d.reduction) for d in designs]), columns)
+    build = partial(_pairs, [(d.sample.reader, d.encoder, d.reduction) for d in designs])
+    pairs = source.keep(build, columns) if isinstance(source, Partitions) else MemoryStore(build(source))
     # Both were read from one model's data just now, which must be those of the other too.
     for design, sums in zip(designs, pairs.total(lambda pair: tuple(map(_signature, pair))), strict=True):
         if not np.allclose(sums, own := design.chunks.total(_signature), rtol=0.0, atol=1e-9 * np.abs(own).max()):
@@ -68,4 +75,4 @@ def _signature(chunk: Chunk) -> Floats:
 
 
 def _other_data() -> MethodError:
-    return MethodError("These models were fitted to different data or weights, so their likelihoods do not compare.")
+    return MethodError("These models were fitted to different rows or weights, so their likelihoods do not compare.")

@@ -207,7 +207,7 @@ class FitCore:
             missing[rows.positions] = False
             nearest = np.maximum(np.cumsum(~missing) - 1, 0)
             table = {
-                name: np.asarray(values)[nearest] if rows.n_rows else np.zeros(len(nearest))
+                name: np.asarray(values)[nearest] if rows.n_rows else np.zeros(len(nearest), np.asarray(values).dtype)
                 for name, values in table.items()
             }
         library = frame.library if frame.is_native else self._model.design.sample.source.library

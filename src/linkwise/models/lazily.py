@@ -5,8 +5,10 @@ from collections.abc import Callable
 from functools import partial, wraps
 from typing import Any, cast
 
+import numpy as np
+
 from linkwise.data.sources import Partitions, lazy_source
-from linkwise.errors import MethodError
+from linkwise.errors import MethodError, OptionError
 from linkwise.models.core import FitCore
 
 
@@ -20,6 +22,9 @@ def by_partition[Method: Callable[..., Any]](method: Method) -> Method:
             return method(fit, new, *arguments, **options)
         if inspect.signature(method).bind(fit, new, *arguments, **options).arguments.get("simultaneous"):
             raise MethodError("simultaneous=True is about all the new rows together. Give them as a table in memory.")
+        for name in ("offset", "exposure", "weights", "trials"):
+            if np.ndim(options.get(name)):
+                raise OptionError(f"With lazy new data, {name}= must be one number or the name of a column.")
         return lazy.lazy_table(partial(_call, fit, method.__name__, arguments, options))
 
     return cast(Method, dispatching)

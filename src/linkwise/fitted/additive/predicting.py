@@ -88,8 +88,10 @@ class AdditiveModel(AdditiveFit):
         return LinearEstimands(block, new.offset, answer, new.estimable)
 
     def prediction_notes(self, rows: Rows, **options: Any) -> dict[str, Any]:
-        is_new = self._groups(rows, options)[1]
-        return {"new_group": is_new} if is_new.any() and options.get("group") != "new" else {}
+        """Which columns there are never depends on the rows' values, so that the parts of a lazy table agree."""
+        left_out, is_new, _ = self._groups(rows, options)
+        has_groups = any(p not in left_out and not _is_absent(term.grouping.factors, rows) for p, term in self._random)
+        return {"new_group": is_new} if has_groups else {}
 
     def _groups(self, rows: Rows, options: Mapping[str, Any]) -> tuple[list[Placed], Bools, Floats]:
         """The terms that add nothing to the estimates, the rows in new groups, and the variance that those add."""

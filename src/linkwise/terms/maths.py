@@ -50,3 +50,34 @@ SMOOTH: frozendict[str, tuple[Function, Function]] = frozendict(
         "tanh": (np.tanh, lambda x: 1 / np.cosh(x) ** 2),
     }
 )
+
+SECOND_DERIVATIVES: frozendict[str, Function] = frozendict(
+    {
+        "abs": np.zeros_like,
+        "acos": lambda x: -x / (1 - x * x) ** 1.5,
+        "acosh": lambda x: -x / (x * x - 1) ** 1.5,
+        "asin": lambda x: x / (1 - x * x) ** 1.5,
+        "asinh": lambda x: -x / (x * x + 1) ** 1.5,
+        "atan": lambda x: -2 * x / (1 + x * x) ** 2,
+        "atanh": lambda x: 2 * x / (1 - x * x) ** 2,
+        "cos": lambda x: -np.cos(x),
+        "cosh": np.cosh,
+        "dnorm": lambda x: (x * x - 1) * _normal_density(x),
+        **dict.fromkeys(("exp", "expm1"), np.exp),
+        **dict.fromkeys(("expit", "plogis"), lambda x: -np.tanh(x / 2) * _EXPIT[1](x)),
+        "gamma": lambda x: special.gamma(x) * (special.digamma(x) ** 2 + special.polygamma(1, x)),
+        "lgamma": lambda x: special.polygamma(1, x),
+        "log": lambda x: -1 / (x * x),
+        "log10": lambda x: -1 / (x * x * math.log(10)),
+        "log1p": lambda x: -1 / (1 + x) ** 2,
+        "log2": lambda x: -1 / (x * x * math.log(2)),
+        **dict.fromkeys(("logit", "qlogis"), lambda x: (2 * x - 1) / (x * (1 - x)) ** 2),
+        "pnorm": lambda x: -x * _normal_density(x),
+        "qnorm": lambda x: special.ndtri(x) / _normal_density(special.ndtri(x)) ** 2,
+        "sin": lambda x: -np.sin(x),
+        "sinh": np.sinh,
+        "sqrt": lambda x: -0.25 / x**1.5,
+        "tan": lambda x: 2 * np.tan(x) / np.cos(x) ** 2,
+        "tanh": lambda x: -2 * np.tanh(x) / np.cosh(x) ** 2,
+    }
+)

@@ -1,7 +1,6 @@
 """poly(): orthogonal polynomials by their three-term recurrence (Kennedy & Gentle 1980, pages 343-344)."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,6 +15,11 @@ from linkwise.terms.values import Columns, Unsuitable, Value, whole_number
 @dataclass(frozen=True)
 class RawPolynomial:
     degree: int
+
+    def slopes(self, x: Floats, change: Floats) -> Floats:
+        """A row for each column's rate of change, when x changes at this rate."""
+        powers = np.arange(self.degree)[:, None]
+        return np.asarray((powers + 1) * x**powers * change)
 
     def __call__(self, x: Value) -> Value:
         return Columns.numbered(np.atleast_1d(numbers(x))[:, None] ** np.arange(1, self.degree + 1))
@@ -34,6 +38,12 @@ class _OrthogonalPolynomial:
         for degree, shift in enumerate(self.shifts):
             columns.append((z - shift) * columns[-1] - self.norms[degree] / self.norms[degree - 1] * columns[-2])
         return columns[1:]
+
+    def slopes(self, x: Floats, change: Floats) -> Floats:
+        z, rows = (x - self.centre) / self.spread, [np.zeros_like(x)] * 2
+        for degree, (shift, lower) in enumerate(zip(self.shifts, self.monic(x), strict=False)):
+            rows.append(lower + (z - shift) * rows[-1] - self.norms[degree] / self.norms[degree - 1] * rows[-2])
+        return np.asarray(np.array(rows[2:]) * change / self.spread / np.sqrt(self.norms[1:])[:, None])
 
     def last_moments(self, x: Floats) -> Floats:
         squared = self.monic(x)[-1] ** 2
@@ -61,21 +71,30 @@ def poly(x: Scan, degree: Value = 1.0, raw: Value = False) -> RawPolynomial | _O
 
 @dataclass(frozen=True)
 class _Products:
-    margins: tuple[Callable[[Value], Value], ...]
+    margins: tuple[RawPolynomial | _OrthogonalPolynomial, ...]
     powers: tuple[tuple[int, ...], ...]
 
-    def __call__(self, x: Value) -> Value:
-        columns = _matrix(x).T
-        bases = [
+    def _bases(self, columns: Floats) -> list[Floats]:
+        return [
             np.vstack([np.ones(len(column)), _matrix(margin(column)).T])
             for margin, column in zip(self.margins, columns, strict=True)
         ]
-        products = [
-            math.prod(basis[power] for basis, power in zip(bases, powers, strict=True)) for powers in self.powers
-        ]
+
+    def _products(self, bases: list[Floats]) -> Floats:
+        return np.prod([basis[list(own)] for basis, own in zip(bases, zip(*self.powers, strict=True), strict=True)], 0)
+
+    def slopes(self, x: Floats, change: Floats) -> Floats:
+        bases, total = self._bases(columns := np.atleast_2d(x)), np.zeros(1)
+        for at, (margin, own) in enumerate(zip(self.margins, np.atleast_2d(change), strict=True)):
+            slopes = np.vstack([np.zeros_like(own), margin.slopes(columns[at], own)])
+            total = total + self._products([*bases[:at], slopes, *bases[at + 1 :]])
+        return total
+
+    def __call__(self, x: Value) -> Value:
+        products = self._products(self._bases(_matrix(x).T))
         if len(products) == 1:
             return np.asarray(products[0])
-        return Columns(np.array(products).T, tuple(".".join(map(str, powers)) for powers in self.powers))
+        return Columns(products.T, tuple(".".join(map(str, powers)) for powers in self.powers))
 
 
 def polym(x: Scan, degree: Value = 1.0, raw: Value = False) -> _Products:

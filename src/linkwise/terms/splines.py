@@ -23,6 +23,11 @@ class _Spline:
     def at(self, x: Floats, derivative: int = 0) -> Floats:
         return np.asarray(BSpline(self.knots, self.combination, self.degree)(x, derivative))
 
+    def slopes(self, x: Floats, change: Floats) -> Floats:
+        """A row for each column's rate of change, when x changes at this rate."""
+        x = np.clip(x, self.knots[0], self.knots[-1]) if self.linear_tails else x
+        return (self.at(x, 1) + self.at(np.nextafter(x, -np.inf), 1)).T * change / 2
+
     def __call__(self, value: Value) -> Value:
         x = np.atleast_1d(numbers(value))
         if not self.linear_tails:

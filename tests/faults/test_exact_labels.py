@@ -103,6 +103,8 @@ def test_ids_that_went_through_floats_are_refused():
         lw.glm("y ~ factor(id)", {"id": np.array(IDS) + 100.0 * SMALL, "y": Y})
     with pytest.raises(lw.LinkwiseError, match="more digits than floats hold"):
         lw.glm("y ~ factor(id %% 10)", {"id": IDS, "y": Y})
+    with pytest.raises(lw.LinkwiseError, match="more digits than floats hold"):
+        lw.glmm("y ~ (1 | id)", {"id": IDS, "y": Y}).predict({"id": [float(IDS[0])]})
 
 
 def test_a_long_constant_survives_a_pickle():

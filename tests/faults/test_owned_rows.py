@@ -55,3 +55,16 @@ def test_series_in_a_dict_pair_by_index():
 def test_series_that_cannot_be_paired_are_refused(data):
     with pytest.raises(lw.DataError, match="index"):
         lw.glm("y ~ .", data)
+
+
+@pytest.mark.parametrize("table", [dict, pd.DataFrame])
+def test_a_series_of_weights_pairs_by_index_or_is_refused(table):
+    data, weights = table({"x": X, "y": Y}), 1 + X**2
+    assert lw.glm("y ~ x", data, weights=weights[::-1]).coef == approx(np.polyfit(X, Y, 1, w=weights**0.5)[::-1])
+    with pytest.raises(lw.DataError, match="index of weights="):
+        lw.glm("y ~ x", data, weights=weights.reset_index(drop=True))
+
+
+def test_an_array_of_long_ids_keeps_its_clusters():
+    short, long = (lw.glm("y ~ x", {"x": X, "y": Y}, cluster=base + np.arange(12) // 2) for base in (0, 10**17))
+    assert long.se == approx(short.se)

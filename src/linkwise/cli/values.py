@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from linkwise.data.columns import EXACT_INTEGERS
 from linkwise.errors import OptionError, suggestion
 from linkwise.fitted.base import FittedModel
 from linkwise.limits import Limit
@@ -26,7 +27,9 @@ def read_at(settings: Sequence[str], model: FittedModel) -> dict[str, list[Any]]
             raise OptionError(f"--at {setting} lacks a value. Write it as --at {name}=1,2,3.")
         found.setdefault(name, [])
         if kinds[name] == "number" or (kinds[name] == "duration" and ":" not in text):
-            found[name] += [value for item in items for value in _numbers(name, item)]
+            numbers = [value for item in items for value in _numbers(name, item)]
+            is_whole = all(value % 1 == 0 and abs(value) < EXACT_INTEGERS for value in numbers)
+            found[name] += map(int, numbers) if is_whole else numbers
         elif model.design.sample.declared_levels.get(name) == ("FALSE", "TRUE"):
             found[name] += [_truth(name, item) for item in items]
         else:

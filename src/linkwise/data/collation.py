@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
-lazy from pyuca.collator import Collator_10_0_0  # type: ignore[import-untyped]
+lazy from pyuca.collator import Collator_10_0_0
 
 _COLLATED = "_-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$" + string.digits + string.ascii_lowercase
 _ASCII = str.maketrans(_COLLATED, "".join(sorted(_COLLATED)))

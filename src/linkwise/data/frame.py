@@ -81,8 +81,14 @@ class Frame:
     def column_as(self, name: str, kind: Kind) -> Column:
         """A column of new data, in the unit of a training column of this kind."""
         found, column = self._typed(name)
+        if kind == "factor" and isinstance(column, np.ndarray):
+            if (labels := self.labels(name)) is None and (np.abs(column) > EXACT_INTEGERS).any():
+                raise DataError(
+                    f"'{name}' has labels with more digits than floats hold. Give them as integers or text."
+                )
+            return labels or column
         if kind not in SECONDS:
-            return (kind == "factor" and self.labels(name)) or column
+            return column
         if isinstance(column, Factor):
             found, column = dates_from_labels(name, column, kind, self.describe_row)
         if found in SECONDS and (found in MOMENTS) != (kind in MOMENTS):
@@ -225,7 +231,7 @@ def column_from(values: object, name: str, *, as_labels: bool = False) -> Column
     """A copy of one array-like that is not part of a frame, such as an array of weights."""
     frame = Frame([values], [name], _length(values), "polars")
     frame.own([name])
-    return frame.column_as(name, "factor") if as_labels else frame.column(name)
+    return frame.column_as(name, "factor" if as_labels else "number")
 
 
 def stored_index(metadata: str | bytes | None) -> tuple[str, ...]:

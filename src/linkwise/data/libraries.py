@@ -70,11 +70,13 @@ def copied(values: Any) -> Any:
     if isinstance(values, np.ndarray | list):
         return values.copy()
     library = library_of(values)
+    if is_scalar(values) or hasattr(type(values), "columns"):
+        return values
     if library == "polars":
         if type(dtype := values.dtype) in (pl.Float64, pl.Int64) and not values.has_nulls():
             return values.to_numpy().copy()
         return values.gather(np.arange(len(values))) if dtype.is_numeric() or dtype.is_temporal() else values.clone()
-    if library == "pyarrow" and not is_scalar(values):
+    if library == "pyarrow":
         return pa.chunked_array([pa.concat_arrays([part]) for part in getattr(values, "chunks", [values])], values.type)
     if library == "pandas" and hasattr(array := getattr(values, "array", values), "copy"):
         return type(array)(copied(array.__arrow_array__())) if hasattr(array.dtype, "pyarrow_dtype") else array.copy()

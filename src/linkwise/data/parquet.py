@@ -10,6 +10,7 @@ lazy from deltalake import DeltaTable
 lazy from deltalake.exceptions import DeltaError
 
 from linkwise.data.folders import Parts
+from linkwise.data.metadata import with_declared_levels
 from linkwise.errors import DataError
 
 _PATH = "\0path"
@@ -40,6 +41,7 @@ def scan_files(parts: Parts) -> pl.LazyFrame:
         query = _scan(files, paths)
     else:
         query = pl.concat([_scan([file], paths) for file in files], how="diagonal_relaxed")
+    query = with_declared_levels(query, files)
     if not keys:
         return query
     # polars' own reading of these names merges 007 with 7, and puts them in place of a file's columns.

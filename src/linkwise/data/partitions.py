@@ -14,6 +14,8 @@ KEPT_BYTES = 2**27
 class Partitions(ABC):
     names: tuple[str, ...]
     library: Library
+    index_names: tuple[str, ...] = ()
+    """The columns in which pandas stored an index."""
     is_ordered = True
     """Whether the rows have an order that the caller can know, as they have not after a join."""
 

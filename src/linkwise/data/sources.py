@@ -1,8 +1,6 @@
 """What a fitter reads: one frame in memory, or many partitions that are never all there at once."""
 
-import copy
 import os
-import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,7 +11,7 @@ lazy from linkwise.data.clusters import DaskPartitions
 lazy from linkwise.data.folders import parquet_files
 lazy from linkwise.data.streams import Stream
 
-__all__ = ["Partitions", "Source", "as_source", "lazy_source"]
+__all__ = ["Partitions", "Source", "as_source", "index_names", "lazy_source"]
 
 type Source = Frame | Partitions
 
@@ -23,7 +21,7 @@ def as_source(data: Any) -> Source:
         data = Stream(files) if (files := parquet_files(data)) else data
     lazy = lazy_source(data)
     if lazy is None:
-        return as_frame(_snapshot(data))
+        return _snapshot(data)
     # Rows in no order stay lazy for now, so that an array of weights cannot be paired with them.
     return lazy.narrowed(lazy.names) if lazy.is_ordered else lazy
 
@@ -40,14 +38,16 @@ def lazy_source(data: Any) -> Partitions | None:
     return None
 
 
-def _snapshot(data: Any) -> Any:
-    """A fit reads its data again later, and must not see what the caller has done to it since."""
+def index_names(source: Source) -> set[str]:
+    """The columns that only hold a pandas index, by the file's own word or by the names that pandas makes up."""
+    made_up = ("__index_level_", "__null_dask_index__", "Unnamed: 0")
+    return {*source.index_names, *(name for name in source.names if name.startswith(made_up))}
+
+
+def _snapshot(data: Any) -> Frame:
+    """A fit reads its data again later, and must not see what the caller has done to the table since."""
     library = library_of(data)
-    if library == "pandas":
-        copies_on_write = not sys.modules["pandas"].__version__.startswith(("1.", "2."))
-        return data.copy(deep=not copies_on_write)
-    if library == "polars":
-        return data.clone()
+    frame = as_frame(data.copy(deep=False) if library == "pandas" else data.clone() if library == "polars" else data)
     if isinstance(data, Mapping):
-        return {name: copy.copy(values) for name, values in data.items()}
-    return data
+        frame.own(frame.names)
+    return frame

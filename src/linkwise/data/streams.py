@@ -18,6 +18,7 @@ import polars as pl
 
 from linkwise.data.folders import Parts
 from linkwise.data.frame import Frame, Kind, as_frame
+from linkwise.data.metadata import index_columns
 from linkwise.data.parquet import scan_files
 from linkwise.data.partitions import KEPT_BYTES, Partitions
 from linkwise.data.stores import Store, changed_items
@@ -44,6 +45,7 @@ class Stream(Partitions):
         with self._reading():
             self._query = data if isinstance(data, pl.LazyFrame) else scan_files(data)
             self._schema = self._query.collect_schema()
+            self.index_names = index_columns(self._files)
             # The last step comes first in a plan.
             step = None if self._files else _UNREPEATABLE.search(self._query.explain())
         self._is_repeatable, self.is_ordered = step is None, step is None or step[0] == "SORT"
@@ -65,7 +67,9 @@ class Stream(Partitions):
             self._wanted = list(columns)
             return self
         with self._reading():
-            return as_frame(self._query.select(self._selection(columns)).collect(engine="streaming"))
+            frame = as_frame(self._query.select(self._selection(columns)).collect(engine="streaming"))
+        frame.index_names = self.index_names
+        return frame
 
     def kinds(self, columns: Sequence[str]) -> dict[str, Kind]:
         return as_frame(pl.DataFrame(schema={name: self._schema[name] for name in columns})).kinds(columns)

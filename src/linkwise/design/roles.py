@@ -7,7 +7,7 @@ import numpy as np
 
 from linkwise.arrays import Floats
 from linkwise.data.columns import Column, Factor
-from linkwise.data.frame import Frame, column_from
+from linkwise.data.frame import Frame, column_from, paired
 from linkwise.data.sources import Source
 from linkwise.errors import DataError, FormulaError, OptionError, suggestion
 from linkwise.formula.model import expand
@@ -65,21 +65,12 @@ def role_node(role: str, value: Any, source: Source, given: dict[str, Column]) -
     if not isinstance(source, Frame):
         raise OptionError(f"With streamed or distributed data, {role}= must be the name of a column.")
     name = f"({role})"
-    column = column_from(np.full(source.n_rows, value) if np.isscalar(value) else _aligned(value, source), role)
+    values = np.full(source.n_rows, value) if np.isscalar(value) else paired(value, f"{role}=", source.index)
+    column = column_from(values, role, as_labels=role == "cluster")
     if (length := len(column.codes if isinstance(column, Factor) else column)) != source.n_rows:
         raise DataError(f"{role}= has {length} values, but the data have {source.n_rows} rows. Give one for each row.")
-    given[name] = column if isinstance(column, Factor) else column.copy()
+    given[name] = column
     return Name(name, 0, name)
-
-
-def _aligned(values: Any, frame: Frame) -> Any:
-    """A pandas Series that has each of the frame's row labels is matched by label, as pandas would match it."""
-    if not (frame.is_native and frame.library == "pandas" and hasattr(values, "reindex")):
-        return values
-    labels = frame.source.index
-    if values.index.equals(labels) or not values.index.is_unique or not labels.isin(values.index).all():
-        return values
-    return values.reindex(labels)
 
 
 def grouping_node(node: Node, remedy: str) -> Node:

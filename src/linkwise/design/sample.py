@@ -9,11 +9,12 @@ import numpy as np
 
 from linkwise import limits
 from linkwise.arrays import Floats
-from linkwise.data.columns import Factor
+from linkwise.data.columns import Column, Factor
 from linkwise.data.frame import Frame
 from linkwise.data.levels import Tally, check_tallies, check_text_levels, tally_labels
 from linkwise.data.sources import Source
 from linkwise.data.stores import MemoryStore, Store, not_in_memory
+from linkwise.data.tables import restored
 from linkwise.design.identifiers import refuse_identifiers, refuse_many_levels
 from linkwise.design.roles import Roles, spoken
 from linkwise.design.rows import Rows, incomplete_rows
@@ -160,6 +161,13 @@ class Sample:
                 visit = partial(self._visit, call, None if is_role else self.roles)
                 scan = Scan(visit, self._scope is not None, scope.kind(call.arguments[0]))
                 self.learnt.transforms[call.label] = scope.learn(call, scan)
+
+    def shown(self, name: str, column: Column) -> Any:
+        """Values of a column for a result table, as the dates or integers that the data held."""
+        if isinstance(column, Factor):
+            return column.codes == 1 if column.kind == "logical" else column
+        is_stored = isinstance(self.source, Frame) and name in self.columns and self.source.holds_integers(name)
+        return restored(column, self.learnt.kinds.get(name, "number"), is_stored or name in self.learnt.labels)
 
     def constant(self, expression: Node) -> Value:
         """The value of an expression that is the same for all rows, such as the k of a smooth."""

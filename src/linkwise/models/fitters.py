@@ -3,7 +3,7 @@
 import re
 from typing import Any, Literal, NamedTuple
 
-from linkwise.data.sources import Source, as_source
+from linkwise.data.sources import Source, as_source, index_names
 from linkwise.design.roles import Roles
 from linkwise.errors import OptionError
 from linkwise.families import Family, as_family
@@ -30,7 +30,7 @@ def read_arguments(fitter: Fitter, formula: str, data: Any, family: Any, link: A
     source = as_source(data)
     read = Roles.read(source, **roles)
     taken = {name.name for node in (*read.numeric, read.cluster) if node is not None for name in node.names}
-    parsed = read_formula(formula, source.names, taken=taken)
+    parsed = read_formula(formula, source.names, taken=taken | index_names(source))
     _refuse_other_fitters(fitter, parsed)
     return Arguments(parsed, source, read_family(family, link), read)
 

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from linkwise.data.sources import Source
+from linkwise.data.sources import Source, index_names
 from linkwise.design.chunk import Chunk
 from linkwise.design.conditioning import Reduction
 from linkwise.design.design import Design, Encoder, survey
@@ -46,7 +46,7 @@ def _zero_formula(formula: Formula, text: object, source: Source) -> Formula:
         return replace(formula, text=text, offsets=())
     assert formula.response is not None
     response = {name.name for name in formula.response.names}
-    zero = read_formula(text, source.names, taken=response, one_sided=True)
+    zero = read_formula(text, source.names, taken=response | index_names(source), one_sided=True)
     for node in (*zero.smooths, *zero.bars):
         raise node.error("The zero part takes no smooths or random effects. Use a spline, ns(x, df), or a factor.")
     for node in zero.variables:

@@ -46,6 +46,10 @@ _ADVICE = frozendict(
 class LinkwiseError(ValueError):
     """Base of every error that linkwise raises on purpose."""
 
+    def __str__(self) -> str:
+        # Messages quote users' text. Their own later lines, which point into a formula, are indented.
+        return "\n  ".join(map(printable, super().__str__().split("\n  ")))
+
 
 class FormulaError(LinkwiseError):
     """A formula or expression cannot be read, or asks for something that does not exist."""
@@ -73,6 +77,16 @@ class ConvergenceError(LinkwiseError):
 
 class MethodError(LinkwiseError):
     """The method asked for is not valid for this model."""
+
+
+def printable(text: str) -> str:
+    """With control characters spelt out, so that a label can neither break a line nor steer a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(
+        letter if letter.isprintable() or letter in "\u00a0\u200c\u200d" else letter.encode("unicode_escape").decode()
+        for letter in text
+    )
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

@@ -163,7 +163,7 @@ def test_plot_and_report_write_their_files(run, tmp_path):
         (["predict", "y ~ x", "--at", "x=0:1e12"], "past the limit"),
         (["predict", "y ~ x", "--offset", "t", "--at", "x=1"], "Add --at t=VALUE"),
         (["predict", "y ~ g", "--at", "g=e"], "not fitted to"),
-        (["plot", "y ~ x", "-o", "band.doc"], ".png, .pdf or .svg"),
+        (["plot", "y ~ x", "-o", "band.doc"], ".png, .pdf, .svg"),
         (["report", "y ~ x", "-o", "no/such/folder.html"], "no folder"),
     ],
 )

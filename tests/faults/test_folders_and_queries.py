@@ -165,7 +165,7 @@ def test_a_query_over_a_file_that_has_changed_is_refused(people, tmp_path, monke
         _ = pickle.loads(fit).loglik
 
 
-@pytest.mark.parametrize("method", ["predict"])
+@pytest.mark.parametrize("method", ["predict", "predict_interval"])
 @pytest.mark.parametrize("first", [(None, "a", 3), (0.0, "a", 1), (0.0, "unseen", 3)])
 @pytest.mark.parametrize(
     ("fitter", "terms"), [(lw.glm, "x"), (lw.gam, "x + s(g, bs = 're')"), (lw.glmm, "x + (1 | g)")]

@@ -9,8 +9,7 @@ import click
 
 from linkwise.cli.commands import linkwise
 from linkwise.cli.wording import in_options
-from linkwise.errors import LinkwiseError
-from linkwise.present.literal import printable
+from linkwise.errors import LinkwiseError, printable
 
 _FAILED, _MISTAKE = 1, 2
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
@@ -18,7 +17,12 @@ _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if sys.stdout is None:
+        return _complain("Standard output is closed.", _FAILED)
     if isinstance(sys.stdout, io.TextIOWrapper):
+        if type(sys.stdout.buffer) is io.FileIO and sys.stdout is sys.__stdout__:
+            # With PYTHONUNBUFFERED set, Python drops the rest of a partial write without an error.
+            sys.stdout = open(sys.stdout.fileno(), "w", encoding=sys.stdout.encoding, closefd=False)  # noqa: SIM115
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status = _run(list(sys.argv[1:] if arguments is None else arguments))
@@ -46,14 +50,14 @@ def _run(arguments: list[str]) -> int:
         return stop.exit_code
     except click.UsageError as error:
         hint = f" See '{error.ctx.command_path} --help'." if error.ctx else ""
-        return _complain(error.format_message() + hint, _MISTAKE)
+        return _complain(printable(error.format_message()) + hint, _MISTAKE)
     except LinkwiseError as error:
-        return _complain(in_options(str(error)), _MISTAKE)
+        return _complain(in_options(str(error)), _FAILED if isinstance(error.__cause__, OSError) else _MISTAKE)
     return 0
 
 
 def _complain(message: str, status: int) -> int:
-    print("Error:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+    print("Error:", message, file=sys.stderr)
     return status
 
 

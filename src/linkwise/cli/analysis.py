@@ -77,7 +77,7 @@ class Analysis:
     def results(self) -> Results:
         summary = self.fit.summary()
         results = Results(summary.body(), describe(self.fit), notes=list(summary.notes))
-        results.facts |= {name: getattr(self.fit, name) for name in _FACTS}
+        results.facts |= {name: getattr(self.fit, name) for name in _FACTS} | {"aic_kind": summary.model.aic_kind}
         self._coefficients(results, summary)
         for caption, table in summary.model.tables().items():
             results.add("_".join(caption.partition("(")[0].lower().split()), table)

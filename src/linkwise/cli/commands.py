@@ -7,12 +7,13 @@ import click
 
 from linkwise import __version__
 from linkwise.cli import options as shared
-from linkwise.errors import OptionError
+from linkwise.errors import OptionError, printable
 lazy from linkwise.cli.analysis import Analysis
 lazy from linkwise.cli.fitting import fit_model
 lazy from linkwise.cli.prediction import predictions
 lazy from linkwise.cli.values import read_at
-lazy from linkwise.present.files import picture, picture_format, writable, write
+lazy from linkwise.data.folders import expanded
+lazy from linkwise.present.files import PAGES, PICTURES, picture, writable, write
 lazy from linkwise.present.plots.canvas import offscreen
 
 _INTERVALS = "profile, rstar, wald, delta or bootstrap"
@@ -115,22 +116,21 @@ def predict(
 @shared.model
 def plot(data: str, formula: str, variable: str | None, output: str, at: tuple[str, ...], **options: Any) -> None:
     """Draw the effect of VARIABLE, with its band and the data."""
-    _protect(data, output)
-    kind = picture_format(output)
+    target = writable(output, PICTURES, [expanded(Path(data))])
     fitted = fit_model(data, formula, options)
     options["prediction"] |= options.pop("interval") == "prediction"
     options["data"] = not options.pop("no_data")
     ax = fitted.plot(variable, ax=offscreen(), at=read_at(at, fitted._model), **_given(options))
-    content, lacks_letters = picture(ax, kind)
-    write(writable(output), content)
+    content, lacks_letters = picture(ax, target.suffix[1:].lower())
+    write(target, content)
     if lacks_letters:
         click.echo("Note: the font lacks some letters of the labels. An SVG file would show them.", err=True)
-    print(f"Wrote {output}")
+    print(f"Wrote {printable(output)}")
 
 
 @linkwise.command()
 @shared.inputs
-@shared.output("report.html", "The page to write.")
+@shared.output("report.html", "The HTML page to write.")
 @click.option("--title", help="The page's heading.")
 @shared.method(f"For the coefficients' intervals: {_INTERVALS}.  [default: the best that is valid]")
 @shared.level
@@ -138,16 +138,11 @@ def plot(data: str, formula: str, variable: str | None, output: str, at: tuple[s
 @shared.model
 def report(data: str, formula: str, output: str, **options: Any) -> None:
     """Write one self-contained HTML page about the model."""
-    _protect(data, output)
+    writable(output, PAGES, [expanded(Path(data))])
     fitted = fit_model(data, formula, options)
     fitted.report(output, **_given(options))
-    print(f"Wrote {output}")
+    print(f"Wrote {printable(output)}")
 
 
 def _given(options: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
-
-
-def _protect(data: str, output: str) -> None:
-    if Path(output).expanduser().resolve() == Path(data).expanduser().resolve():
-        raise OptionError(f"-o {output} would overwrite the data. Choose another name.")

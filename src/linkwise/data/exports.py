@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import math
+import re
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -11,12 +12,15 @@ from typing import Any
 import numpy as np
 
 from linkwise.data.tables import Table, as_array
+from linkwise.errors import printable
 
-_FORMULA_STARTS = ("=", "+", "-", "@")
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_FORMULA_START = re.compile(r"(?:^|(?<=[;\t\n]))(?=[\s\"]*[=+\-@\uff1d\uff0b\uff0d\uff20])(?!-\d*\.?\d+\Z)|^(?=[\t\n])")
+"""Where the comma is a decimal mark, a spreadsheet starts a cell after a semicolon, a tab or any line break."""
 
 
 def to_csv(table: Table) -> str:
-    """CSV in which no text can run as a spreadsheet formula. A missing value is empty; NaN and Inf are R's."""
+    """CSV in which no text can steer a terminal or run as a formula. A missing value is empty; NaN and Inf are R's."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(map(_csv_cell, table))
@@ -60,8 +64,7 @@ def _csv_cell(value: Any) -> Any:
     if isinstance(value, str):
         # A bare carriage return is not quoted by every version of the csv module, and would start a new row.
         value = value.replace("\r\n", "\n").replace("\r", "\n")
-        is_live = value.lstrip().startswith(_FORMULA_STARTS) or value.startswith(("\t", "\n"))
-        return f"'{value}" if is_live and not value.removeprefix("-").replace(".", "", 1).isdecimal() else value
+        return _FORMULA_START.sub("'", _CONTROLS.sub(lambda found: printable(found[0]), value))
     if isinstance(value, bool | np.bool_):
         return "TRUE" if value else "FALSE"
     if isinstance(value, float) and not math.isfinite(value):

@@ -26,8 +26,9 @@ def paired(first: Design, second: Design) -> Store[Pair]:
     """For designs with equal numbers of rows. Refuses if they are not the same rows of the data."""
     designs = first, second
     columns = list(dict.fromkeys(first.sample.columns + second.sample.columns))
-    lazy = [d.sample.source for d in designs if isinstance(d.sample.source, Partitions)]
-    source = next((s for s in lazy or [d.sample.source for d in designs] if set(columns) <= set(s.names)), None)
+    sources = [design.sample.source for design in designs]
+    lazy = [source for source in sources if isinstance(source, Partitions)]
+    source = next((s for s in sources if (s in lazy or not lazy) and set(columns) <= set(s.names)), None)
     if first.sample.roles.given or second.sample.roles.given:
         source = None
     if not lazy:

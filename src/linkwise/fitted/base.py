@@ -111,6 +111,11 @@ class FittedModel(ABC):
         """What AIC counts."""
 
     @property
+    def aic_kind(self) -> str:
+        """The likelihood behind the AIC and BIC: "ML", "REML", or "conditional" on the penalised coefficients."""
+        return "ML"
+
+    @property
     @abstractmethod
     def null_deviance(self) -> float: ...
 

@@ -41,12 +41,14 @@ def nested_table(given: Sequence[FittedModel]) -> Table:
     log_likelihoods = np.array([model.log_likelihood for model in models])
     are_alike = len({model.title for model in models}) == 1 or np.isnan(log_likelihoods).any()
     sizes = np.array([model.n_parameters for model in models], dtype=float)
+    kinds = [model.aic_kind for model in models]
     return {
         "term": [_label(model, models) for model in models],
         "n_parameters": sizes,
         "deviance": np.array([model.deviance for model in models]) if are_alike else -2 * log_likelihoods,
         "loglik": log_likelihoods,
         "aic": 2 * (sizes - log_likelihoods),
+        **({"aic_kind": kinds} if set(kinds) != {"ML"} else {}),
         "statistic": statistics,
         "df": counts,
         **({"df_resid": dfs} if denominator(dfs[1:]) else {}),
@@ -100,7 +102,8 @@ def _check_nested(smaller: FittedModel, larger: FittedModel) -> int:
         )
         raise MethodError(
             f"These models are not nested: '{smaller.design.formula.text}' is not a special case of "
-            f"'{larger.design.formula.text}', as {cause}. Compare them by their aic."
+            f"'{larger.design.formula.text}', as {cause}. Compare them by their aic, fitting any mixed model with "
+            "reml=False."
         )
     return on_boundary
 

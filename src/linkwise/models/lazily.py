@@ -23,7 +23,7 @@ def by_partition[Method: Callable[..., Any]](method: Method) -> Method:
         if inspect.signature(method).bind(fit, new, *arguments, **options).arguments.get("simultaneous"):
             raise MethodError("simultaneous=True is about all the new rows together. Give them as a table in memory.")
         for name in ("offset", "exposure", "weights", "trials"):
-            if np.ndim(options.get(name)):
+            if np.ndim(options.get(name, 0)):
                 raise OptionError(f"With lazy new data, {name}= must be one number or the name of a column.")
         return lazy.lazy_table(partial(_call, fit, method.__name__, arguments, options))
 

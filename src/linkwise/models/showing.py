@@ -12,7 +12,7 @@ from linkwise.models.plotting import Plotting
 lazy from linkwise.inference.coefficients import summary_table
 lazy from linkwise.inference.displays import residual_quartiles
 lazy from linkwise.models.reporting import Reporter
-lazy from linkwise.present.files import writable, write
+lazy from linkwise.present.files import PAGES, writable, write
 lazy from linkwise.present.methods import glm_estimation
 lazy from linkwise.present.summary import Summary, fit_notes, glance
 
@@ -44,7 +44,7 @@ class Showing(Plotting):
         It has the model, the coefficients with intervals by `method`, tests by term, effect plots, the checks in
         plain words, and a paragraph on the methods for a paper.
         """
-        target = writable(path)
+        target = writable(path, PAGES, ())
         write(target, Reporter(self._whole, level, method, seed).page(title).encode())
         return target
 

@@ -3,49 +3,73 @@
 import io
 import os
 import warnings
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 lazy import matplotlib
 lazy from matplotlib.axes import Axes
 
-from linkwise.errors import OptionError
+from linkwise.errors import OptionError, listing
 
-_FORMATS = ("png", "pdf", "svg", "jpg", "jpeg", "tif", "tiff", "webp")
+PAGES = (".html", ".htm")
+PICTURES = (".png", ".pdf", ".svg", ".jpg", ".jpeg", ".tif", ".tiff", ".webp")
 _UNDATED: frozendict[str, Any] = frozendict(
     {"svg": dict.fromkeys(["Date", "Creator", "Format", "Type"]), "pdf": {"CreationDate": None}}
 )
 """So that the same plot is the same file."""
 
 
-def writable(location: str | os.PathLike[str]) -> Path:
+def writable(location: str | os.PathLike[str], endings: Sequence[str], inputs: Iterable[Path]) -> Path:
     """To be asked before the work is done."""
     if not isinstance(location, str | os.PathLike):
         raise OptionError(f"Give the path of a file to write, not {type(location).__name__}.")
     path = Path(os.path.expanduser(location))  # noqa: PTH111 - Path.expanduser raises on a name like "~draft.html"
-    if os.path.isdir(path):  # noqa: PTH112 - Path.is_dir raises on a name that is too long
+    if path.is_dir():
         raise OptionError(f"{path} is a folder. Give the name of a file.")
-    if not os.path.isdir(path.parent):  # noqa: PTH112
+    if not path.parent.is_dir():
         raise OptionError(f"{path} cannot be written, because there is no folder {path.parent}. Make it first.")
+    if path.exists() and any(file.exists() and path.samefile(file) for file in inputs):
+        raise OptionError(f"Writing {path} would overwrite the data. Choose another name.")
+    for name in (path, path.resolve()):
+        if name.suffix.lower() not in endings and not (_is_stream(path) and endings == PAGES):
+            raise OptionError(f"{name} cannot be written. The name must end with one of: {listing(endings)}.")
     return path
 
 
 def write(path: Path, content: bytes) -> None:
+    """All or nothing: an old file stays until the new one is whole."""
     try:
-        path.write_bytes(content)
+        if _is_stream(path):
+            path.write_bytes(content)
+        else:
+            _replace(path.resolve(), content)
     except BrokenPipeError:
         raise
     except OSError as error:
-        raise OptionError(f"{path} cannot be written: {error.strerror or error}.") from None
+        raise OptionError(f"{path} cannot be written: {error.strerror or error}.") from error
 
 
-def picture_format(location: str) -> str:
-    ending = writable(location).suffix.lower().removeprefix(".")
-    if ending not in _FORMATS:
-        raise OptionError(
-            f"The name {location} does not say what kind of picture to write. End it with .png, .pdf or .svg."
-        )
-    return ending
+def _is_stream(path: Path) -> bool:
+    """A pipe or a device, such as /dev/stdout."""
+    return path.exists() and not path.is_file()
+
+
+def _replace(path: Path, content: bytes) -> None:
+    if path.exists() and not os.access(path, os.W_OK):
+        raise PermissionError("it is read-only")
+    # Not from tempfile, whose files only their owner may read.
+    draft = path.with_name(f".linkwise-{os.urandom(8).hex()}")
+    try:
+        with draft.open("xb") as stream:
+            if path.exists():
+                draft.chmod(path.stat().st_mode)
+            stream.write(content)
+            stream.flush()
+            os.fsync(stream.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def picture(ax: Axes, kind: str) -> tuple[bytes, bool]:

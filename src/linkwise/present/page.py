@@ -6,8 +6,8 @@ from typing import Any
 
 lazy from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from linkwise.errors import printable
 from linkwise.present.document import Block, Grid, Note
-from linkwise.present.literal import printable
 
 
 def as_html(blocks: Sequence[Block]) -> str:

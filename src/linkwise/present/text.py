@@ -5,8 +5,8 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from itertools import chain, repeat
 
+from linkwise.errors import printable
 from linkwise.present.document import Block, Cells, Grid, Note
-from linkwise.present.literal import printable
 
 _WIDTH = 100
 

@@ -155,6 +155,10 @@ class AdditiveFit(FittedModel):
     def n_parameters(self) -> float:
         return self.corrected_edf + self.family.estimates_dispersion + len(self.family.shape)
 
+    @property
+    def aic_kind(self) -> str:
+        return "conditional" if self.structure.given.any() else "ML"
+
     @cached_property
     def null_deviance(self) -> float:
         return sums.null_deviance(self.design, self.family)

@@ -87,6 +87,10 @@ class MixedModel(PredictingModel):
     def n_parameters(self) -> float:
         return len(self.params)
 
+    @property
+    def aic_kind(self) -> str:
+        return "REML" if self.method.reml else "ML"
+
     @cached_property
     def null_deviance(self) -> float:
         """With the random effects, but no fixed ones beyond an intercept. Restricted likelihoods do not compare so."""
@@ -251,14 +255,17 @@ class MixedModel(PredictingModel):
     def facts(self) -> list[str]:
         method = description.method_words(self.method.reml, self._conditional.is_normal, self.optimum.points)
         sizes = {term.factor.name: term.factor.size for term in self.terms}
-        count, deviance = self.n_parameters, self.deviance
+        count, deviance, kind = self.n_parameters, self.deviance, "REML " * self.method.reml
         return [
             f"Fitted by {method}"
             + ("; t tests use Satterthwaite's degrees of freedom" if self._conditional.is_normal else ""),
             "Groups: " + "; ".join(f"{name}, {size:,}" for name, size in sizes.items()),
             *(f"{name}: {value:.5g}" for name, value in self._auxiliary_values().items() if "(" not in name),
             f"{'Restricted log' if self.method.reml else 'Log'}-likelihood: {self.log_likelihood:.2f}",
-            f"AIC: {deviance + 2 * count:.2f}, BIC: {deviance + math.log(self.design.n_observations) * count:.2f}",
+            f"{kind}AIC: {deviance + 2 * count:.2f}, "
+            f"{kind}BIC: {deviance + math.log(self.design.n_observations) * count:.2f}"
+            + " (only for comparing REML fits with the same fixed effects)"
+            * self.method.reml,
         ]
 
     def tables(self) -> dict[str, dict[str, Any]]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from linkwise.data.frame import Library
 from linkwise.data.tables import Table, to_native
+from linkwise.errors import printable
 from linkwise.fitted.base import Finding
 
 
@@ -47,13 +48,13 @@ class Checks:
         return len(self.findings)
 
     def __repr__(self) -> str:
-        width = max(len(one.check) for one in self.findings)
+        width = max(len(printable(one.check)) for one in self.findings)
         lines = []
         for one in self.findings:
             p_value = (
                 "" if math.isnan(one.p_value) else "p < 0.001" if one.p_value < 0.001 else f"p = {one.p_value:.3f}"
             )
-            start = f"{one.check:<{width}}  {'PROBLEM' if one.problem else 'ok':<7}  {p_value:<9}  "
-            text = f"{one.finding} {one.advice}".strip()
+            start = f"{printable(one.check):<{width}}  {'PROBLEM' if one.problem else 'ok':<7}  {p_value:<9}  "
+            text = printable(f"{one.finding} {one.advice}".strip())
             lines.append(textwrap.fill(text, len(start) + 70, initial_indent=start, subsequent_indent=" " * len(start)))
         return "\n".join(lines)

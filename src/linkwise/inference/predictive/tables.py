@@ -52,11 +52,11 @@ def expected(outlook: Outlook) -> Floats:
 
 
 def size_columns(outlook: Outlook) -> Table:
-    """The trials and weights that were used, unless they can only be one."""
+    """The trials and weights that were used, unless they can only be one, whatever the rows' values."""
     weights, trials = outlook.sizes
-    table = {"trials": trials} if np.any(trials != 1) else {}
+    table = {"trials": trials} if np.ndim(trials) or trials != 1 else {}
     weighted_fit = outlook.model.design.sample.roles.weights is not None and not outlook.model.family.has_trials
-    if np.any(weights != 1) or (weighted_fit and outlook.distribution.uses_weights):
+    if np.ndim(weights) or weights != 1 or (weighted_fit and outlook.distribution.uses_weights):
         table["weight"] = weights
     return {name: np.full(outlook.rows.n_rows, values) for name, values in table.items()}
 

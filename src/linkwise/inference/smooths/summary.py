@@ -34,7 +34,8 @@ class DescribedAdditiveModel(AdditiveModel):
         ]
         if self.family.has_likelihood:
             aic = _shown(2 * (self.n_parameters - self.log_likelihood))
-            lines.append(f"Log-likelihood {_shown(self.log_likelihood)}; AIC {aic} on {self.n_parameters:.4g} df")
+            name = "AIC" if self.aic_kind == "ML" else "conditional AIC"
+            lines.append(f"Log-likelihood {_shown(self.log_likelihood)}; {name} {aic} on {self.n_parameters:.4g} df")
         return lines
 
     def notes(self) -> list[str]:

@@ -61,8 +61,8 @@ def test_derivatives(grouped):
 
 
 def test_difference_of_two_smooths(by_level):
-    rows = (by_level.model_matrix(AT | {"g": ["b", "b"]}) - by_level.model_matrix(AT))[:, 3:]
-    expected = [rows @ by_level.coef[3:], np.sqrt(np.diag(rows @ by_level.vcov()[3:, 3:] @ rows.T))]
+    rows = by_level.model_matrix(AT | {"g": ["b", "b"]}) - by_level.model_matrix(AT)
+    expected = [rows @ by_level.coef, np.sqrt(np.diag(rows @ by_level.vcov() @ rows.T))]
     assert_allclose(numbers(by_level.smooth_difference("s(x):gb", "s(x):ga", AT)).T, expected)
 
 

@@ -55,6 +55,13 @@ def test_a_true_model_seldom_fails(name):
     assert sum(bool(fit.check().problems) for fit in fits) <= 3
 
 
+def test_a_quasi_yes_or_no_is_checked_for_its_mean():
+    assert lw.glm("y ~ x", table(yes_or_no, 100), "quasibinomial").check()["check"].to_list() == [
+        "curvature",
+        "influence",
+    ]
+
+
 def test_a_table_of_counts_as_weights_is_not_overdispersed():
     counted = lw.glm("y ~ 1", {"y": np.arange(6), "n": [497, 348, 122, 28, 5, 1]}, "poisson", weights="n")
     cells = {"y": [0, 1] * 4, "x": np.repeat(np.arange(4), 2), "n": [80, 20, 66, 34, 50, 50, 34, 66]}

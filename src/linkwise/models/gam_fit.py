@@ -7,13 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from linkwise.arrays import Floats
-from linkwise.data.frame import Frame, as_frame
+from linkwise.data.frame import as_frame
 from linkwise.data.tables import Table
-from linkwise.design.rows import Rows
 from linkwise.design.smooths.terms import RandomTerm, SmoothTerm
 from linkwise.errors import MethodError, OptionError, explained_methods
 from linkwise.fitted.additive.structure import Placed
-from linkwise.fitted.estimands import Estimands, LinearEstimands
+from linkwise.fitted.estimands import Estimands
 from linkwise.fitting.surface import Point
 from linkwise.inference.bootstrap import checked_count, generator
 from linkwise.inference.hypotheses import denominator
@@ -118,11 +117,11 @@ class GamFit(ShowingSmooths):
             level: Of the band.
             simultaneous: Whether the band holds the whole curve, and not each point, with that probability.
             unconditional: Whether to allow for the uncertainty of the smoothing parameters.
-            derivative: 1 for the slope of a smooth of one covariate, 2 for its curvature.
+            derivative: 1 for the slope of a smooth of one covariate, 2 for its curvature. For s(log(x)) they are in x.
         """
         placed = self._model.structure.find(term)
         if isinstance(placed.term, SmoothTerm):
-            return self._curve([placed], [1.0], new, points, derivative, (level, simultaneous, unconditional))
+            return self._curve([placed], new, points, derivative, (level, simultaneous, unconditional))
         assert isinstance(placed.term, RandomTerm)
         if derivative:
             raise MethodError(
@@ -151,14 +150,14 @@ class GamFit(ShowingSmooths):
     ) -> Any:
         """The smooth `first` less the smooth `second`, such as "s(age):sexF" and "s(age):sexM", with a band.
 
-        Smooths by a factor are centred, so this is the difference in their shapes, without that between the levels'
-        own coefficients. For the whole difference use `contrasts`. The other arguments are those of `smooth_effect`.
+        For two levels of a factor it includes their difference in level, from the factor's own term. The other
+        arguments are those of `smooth_effect`.
         """
         pair = [self._model.structure.find(label) for label in (first, second)]
         covariates = {tuple(node.label for node in placed.term.covariates) for placed in pair}
         if pair[0] is pair[1] or len(covariates) > 1 or any(placed.term.is_coded for placed in pair):
             raise OptionError(f"{first} and {second} must be two smooths of the same covariates, as by= makes.")
-        return self._curve(pair, [1.0, -1.0], new, points, derivative, (level, simultaneous, unconditional))
+        return self._curve(pair, new, points, derivative, (level, simultaneous, unconditional))
 
     @computing
     def concurvity(self, pairwise: bool = False) -> Any:
@@ -191,7 +190,6 @@ class GamFit(ShowingSmooths):
     def _curve(
         self,
         placed: Sequence[Placed],
-        signs: Sequence[float],
         new: Any,
         points: int | None,
         derivative: int,
@@ -199,22 +197,17 @@ class GamFit(ShowingSmooths):
     ) -> Any:
         model, term = self._model, placed[0].term
         assert isinstance(term, SmoothTerm)
-        frame: Frame | None = None if new is None else as_frame(new)
-        rows: Rows | None = None if frame is None else model.design.new_rows(frame, term.covariates)
-        if rows is None:
-            x = smooth_effects.grid(term, points)
-        else:
+        if new is not None:
+            rows = model.design.new_rows(frame := as_frame(new), term.covariates)
             x = np.column_stack([rows.number(node) for node in term.covariates])
-        parts = [
-            sign * smooth_effects.effect_rows(model, one, x, derivative)
-            for one, sign in zip(placed, signs, strict=True)
-        ]
-        table = self._band(LinearEstimands(sum(parts[1:], parts[0])), *band)
-        if frame is None or rows is None:
-            return self._table(
-                _before({node.label.strip("`"): x[:, at] for at, node in enumerate(term.covariates)}, table)
+            return self._beside(
+                self._band(smooth_effects.curve(model, placed, x, rows, derivative), *band), frame, rows
             )
-        return self._beside(table, frame, rows)
+        grid, its_rows = smooth_effects.grid(model, term, points, derivative)
+        x = np.column_stack(list(grid.values())[-len(term.covariates) :])
+        return self._table(
+            _before(grid, self._band(smooth_effects.curve(model, placed, x, its_rows, derivative), *band))
+        )
 
     def _band(self, estimands: Estimands, level: float, simultaneous: bool, unconditional: bool) -> Table:
         model = self._model.adjusted(unconditional=unconditional)[0]

@@ -11,6 +11,7 @@ from linkwise.design.smooths.terms import SmoothTerm
 from linkwise.errors import OptionError, explained_methods, listing
 from linkwise.models.computing import computing
 from linkwise.models.fit import Fit
+lazy from linkwise.inference.smooths.effects import inner_column
 lazy from linkwise.models.gam_fit import GamFit
 lazy from linkwise.present.plots import canvas, smooths
 
@@ -49,10 +50,12 @@ class ShowingSmooths(Fit):
         options: dict[str, Any] = {"level": level, "unconditional": unconditional, "derivative": derivative}
         frame = as_frame(find(simultaneous=simultaneous, **options))
         name = own.label if minus is None else f"{own.label} - {structure.find(minus).term.label}"
+        column = inner_column(fit._model, own) if derivative and isinstance(own, SmoothTerm) else None
         view = smooths.SmoothView(
             fit._model,
             own,
-            {column: frame.column(column) for column in frame.names},
+            own.covariates if column is None else (column,),
+            {heading: frame.column(heading) for heading in frame.names},
             name,
             level,
             simultaneous,

@@ -1,5 +1,6 @@
 """Reads s(), te(), ti() and (1 | g) in a formula, as mgcv and lme4 spell them."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -87,6 +88,23 @@ def variables_of(calls: Sequence[SmoothCall]) -> Variables:
         if call.by is not None:
             (factors if call.by_is_ordered else free).append(call.by)
     return Variables(free, factors)
+
+
+def with_level_terms(formula: Formula, calls: Sequence[SmoothCall], sample: Sample) -> Formula:
+    """Curves by a factor are centred, so they need its own term too, unless the formula has one or takes it away."""
+    terms, removed = list(formula.terms), {name.name for name in formula.removed}
+    grouped = [names_of(*call.groups) for call in calls if call.groups == call.covariates and call.by is None]
+    sizes = {label: len(levels) for label, levels in sample.levels.items()}
+    for by in (call.by for call in calls if call.by is not None and not call.is_random):
+        names, size = names_of(by), sizes.get(by.label, 0)
+        spanning = (term for term in terms if math.prod(sizes.get(node.label, 0) for node in term) >= size)
+        if size > 1 and not (names & removed or names in grouped or any(names <= names_of(*term) for term in spanning)):
+            terms.append((by,))
+    return replace(formula, terms=tuple(sorted(terms, key=len)))
+
+
+def names_of(*nodes: Node) -> set[str]:
+    return {name.name for node in nodes for name in node.names}
 
 
 def _read(call: Call) -> SmoothCall:

@@ -12,7 +12,7 @@ from linkwise.design.design import Design, survey
 from linkwise.design.layout import Layout
 from linkwise.design.responses import ResponseReader
 from linkwise.design.roles import Roles
-from linkwise.design.smooths.formula import smooth_calls, variables_of
+from linkwise.design.smooths.formula import smooth_calls, variables_of, with_level_terms
 from linkwise.design.smooths.learning import learn_terms
 from linkwise.design.smooths.scan import WeightyRows
 from linkwise.design.smooths.terms import PenalisedTerm, SmoothTerm
@@ -59,6 +59,7 @@ class Structure:
         calls = smooth_calls(formula)
         sample = survey(formula, source, roles, variables_of(calls))
         rows = WeightyRows(sample, ResponseReader.learn(formula.response, family, sample))
+        formula = with_level_terms(formula, calls, sample)
         terms = learn_terms(calls, rows, family, knots, select)
         layout, given = Layout(formula, sample, terms), _given(terms, sp)
         penalised = _diagonals(terms, len(layout.names))[given != 0].any(axis=0)[np.argsort(layout.places)]

@@ -19,8 +19,8 @@ def checked_distribution(model: FittedModel) -> tuple[Distribution, bool]:
     fractions, far = model.design.chunks.total(_fractions)
     if family.has_trials and not fractions and not model.design.reader.counts:
         # Weights on yes or no are repeats or sampling weights, not trials that all fell one way.
-        is_weighted = model.design.sample.roles.weights is not None
-        return Distribution(Binomial(family.link), is_simulated_by_model=not is_weighted, single=True), True
+        is_plain = family.has_likelihood and model.design.sample.roles.weights is None
+        return Distribution(Binomial(family.link), is_simulated_by_model=is_plain, single=True), True
     if not family.has_likelihood or not fractions or not (far or (family.shape and not family.has_trials)):
         return distribution, True
     stand_in = stand_ins.MatchedProportions if family.has_trials else stand_ins.MatchedAmounts

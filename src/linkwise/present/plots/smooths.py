@@ -12,6 +12,7 @@ from linkwise.design.rows import Rows
 from linkwise.design.smooths.terms import PenalisedTerm, SmoothTerm
 from linkwise.errors import MethodError
 from linkwise.fitted.base import FittedModel
+from linkwise.formula.tree import Node
 from linkwise.inference.slices import far_from_data, sampled
 from linkwise.present import labels, numbers
 from linkwise.present.plots import canvas
@@ -36,6 +37,7 @@ class SmoothView:
 
     model: FittedModel
     term: PenalisedTerm
+    axes: tuple[Node, ...]
     table: Table
     name: str
     level: float
@@ -58,11 +60,12 @@ class SmoothView:
     def _scale(self) -> str:
         by = self.term.by
         each = f", for each unit of {labels.node_name(by.node)}" if by is not None and by.level is None else ""
-        return f"Partial effect on {labels.mean_name(self.model, 'link')}{each}."
+        what = "Partial effect on" if self.name == self.term.label else "Difference in"
+        return f"{what} {labels.mean_name(self.model, 'link')}{each}."
 
     def _predictors(self) -> list[Predictor]:
         kinds = self.model.design.sample.learnt.kinds
-        return [Predictor(name, kinds.get(name, "number")) for name in map(labels.node_name, self.term.covariates)]
+        return [Predictor(name, kinds.get(name, "number")) for name in map(labels.node_name, self.axes)]
 
     def _covariates(self) -> list[Floats]:
         """Of all the rows that the smooth applies to, or of none if they are not in memory."""
@@ -72,7 +75,7 @@ class SmoothView:
         rows = design.weighty_rows("A plot")
         if (by := self.term.by) is not None and by.level is not None and self.name == self.term.label:
             rows = Rows(rows.scope, rows.positions[by.values(rows) > 0], rows.levels)
-        return [rows.number(node) for node in self.term.covariates]
+        return [rows.number(node) for node in self.axes]
 
     def _curve(self, ax: Axes) -> None:
         x, (seen,) = next(iter(self.table.values())), self._covariates()

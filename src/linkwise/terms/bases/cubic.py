@@ -9,6 +9,10 @@ from linkwise.errors import FormulaError
 from linkwise.terms.bases.base import Penalty, Sample, Spec, Spline
 from linkwise.terms.bases.piecewise import Piecewise
 
+_PERIODS = (1, 2 * np.pi, 7, 12, 24, 60, 360)
+_CLOSED = (12, 24, 60, 360)
+"""Whole numbers from 0 to one of these, or centred on 0, name one point of the cycle twice."""
+
 
 def natural(spec: Spec, sample: Sample) -> Spline:
     size = spec.size(default=10, least=3)
@@ -37,6 +41,8 @@ def shrinking(spec: Spec, sample: Sample) -> Spline:
 def cyclic(spec: Spec, sample: Sample) -> Spline:
     size = spec.size(default=10, least=4)
     knots = spec.increasing_knots()
+    if knots is None and (knots := _open_cycle(sample.points)) is not None:
+        size = spec.size(default=min(10, len(sample.points) + 1), least=4)
     if knots is None or len(knots) == 2:
         points = sample.points
         if knots is not None:
@@ -45,6 +51,21 @@ def cyclic(spec: Spec, sample: Sample) -> Spline:
         spec.require_distinct(len(points), size, least=4)
         knots = _spread(points, size)
     return _cardinal(_counted(spec, knots, size, ", or the two ends of the cycle"), cyclic=True)
+
+
+def _open_cycle(points: Floats) -> Floats | None:
+    """The ends of a cycle of steps, such as months, in which the first follows the last and does not repeat it."""
+    gaps, span = np.diff(points), points[-1] - points[0]
+    if len(points) < 3 or span > 2**53:
+        return None
+    if (gaps % 1).any():
+        step = float(gaps.min())
+        is_even = np.allclose(gaps / step, np.round(gaps / step), rtol=0, atol=1e-3)
+        is_open = is_even and np.isclose(span + step, _PERIODS, rtol=0, atol=step / 100).any()
+    else:
+        step = float(np.gcd.reduce(gaps.astype(np.int64)))
+        is_open = not (span in _CLOSED and points[0] in (0, -span / 2))
+    return np.array([points[0] - step / 2, points[-1] + step / 2]) if is_open else None
 
 
 def _spread(points: Floats, count: int) -> Floats:

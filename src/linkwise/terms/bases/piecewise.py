@@ -61,7 +61,10 @@ class Piecewise(TabledBasis):
 
     def derivative(self, x: Floats, order: int = 1) -> Floats:
         table = np.polynomial.polynomial.polyder(self.table, order, 1 / self.unit)
-        return replace(self, table=np.asarray(table, np.float64)).matrix(x)
+        # The last break belongs to the piece before it, not to the straight tail.
+        x, last = self._wrapped(x), self.breaks[-1]
+        inside = np.where(x == last, np.nextafter(last, -np.inf), x)
+        return replace(self, table=np.asarray(table, np.float64)).matrix(inside)
 
     def summary(self, x: Floats, counts: Floats | None = None) -> Summary:
         if len(x) < 100 * _STRIDE:

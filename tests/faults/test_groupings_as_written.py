@@ -51,6 +51,7 @@ def test_clustering_on_a_trend_leaves_it_a_trend(panel, zero):
     fit, twin = (lw.glm(formula, counts, "poisson", zero=zero, cluster=name) for name in ("year", "copy"))
     assert fit.names == twin.names
     assert fit.se == approx(twin.se)
+    assert "Cluster: year" in str(fit.summary())
 
 
 @pytest.mark.parametrize(

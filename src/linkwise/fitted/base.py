@@ -22,6 +22,7 @@ from linkwise.design.rows import Rows
 from linkwise.errors import MethodError, OptionError
 from linkwise.families.base import Family
 from linkwise.fitted.estimands import IDENTITY, Estimands, LinearEstimands, Scale
+from linkwise.fitted.leverage import FullLeverage
 from linkwise.fitting.surface import Surface
 from linkwise.formula.tree import Node
 
@@ -98,6 +99,8 @@ class FittedModel(ABC):
     firth = False
     errors: str = "model"
     """How the standard errors were made, in words, unless from the model."""
+    full_leverage: FullLeverage | None = None
+    """What robust errors cannot see, if anything."""
 
     # Size and fit.
 
@@ -297,7 +300,13 @@ class FittedModel(ABC):
 
     def notes(self) -> list[str]:
         """What a reader must know about this fit, in plain words."""
-        return []
+        if self.full_leverage is None:
+            return []
+        return [
+            "The model fits some row, level or cluster exactly, as it does a one-row level, a single treated cluster or "
+            "a term for each cluster. No residual shows its variance, so what rests on it has no robust standard error, "
+            "interval or test. Merge rare levels, leave out vcov= and cluster=, or give the clusters a random effect."
+        ]
 
     def facts(self) -> list[str] | None:
         """The lines under the summary's tables, unless they are a GLM's."""

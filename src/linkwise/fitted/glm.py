@@ -13,6 +13,7 @@ from linkwise.families.base import Family
 from linkwise.fitted import sums
 from linkwise.fitted.base import FittedModel, Likelihood, Settled, Skovgaard
 from linkwise.fitted.estimands import Estimands
+from linkwise.fitted.leverage import full_leverage
 from linkwise.fitted.limiting import limiting_eta, limiting_values, on_walls
 from linkwise.fitted.sandwich import clustered_sandwich, sandwich
 from linkwise.fitting.batch import fit_many
@@ -63,6 +64,8 @@ class GlmModel(FittedModel):
             )
         else:
             self.covariance = bread * self.dispersion if self.family.estimates_dispersion else bread
+        if self.errors != "model":
+            self.full_leverage = full_leverage(design, optimum.chunks, self.family, self.params, bread, self.covariance)
         self.default_method = "profile" if self.errors == "model" else "wald"
 
     @cached_property
@@ -158,7 +161,7 @@ class GlmModel(FittedModel):
         return fit_many(self.design.unrepeated("A refit"), self.family, responses, self.params, self.dispersion)
 
     def notes(self) -> list[str]:
-        notes = []
+        notes = super().notes()
         if self.firth:
             notes.append(
                 "Estimates have Firth's bias reduction, and profile intervals are of the penalised likelihood."

@@ -95,8 +95,12 @@ def signed_statistics(model: FittedModel, estimands: Estimands, method: str) -> 
     return roots / widening, df
 
 
-def wald_statistic(values: Floats, covariance: Floats) -> float:
+def wald_statistic(model: FittedModel, estimands: Estimands) -> float:
     """nan if the covariance is singular, as it is with fewer clusters than hypotheses."""
+    values, jacobian = estimands.at(model.params)
+    if model.full_leverage is not None and model.full_leverage.affects_any(jacobian):
+        return math.nan
+    covariance = estimands.covariance(model.params, model.covariance)
     factor = cholesky(covariance) if np.isfinite(covariance).all() else None
     if factor is None or (factor.pivots() <= 1e-12 * covariance.diagonal().min(initial=math.inf)).any():
         return math.nan
@@ -124,8 +128,7 @@ def _null_fit(holder: Holder, estimands: Estimands) -> Solution:
 
 def _joint(model: FittedModel, gaps: Estimands, method: str) -> tuple[float, int, float]:
     if method == "wald" or not Holder(model.likelihood()).resolves:
-        values, jacobian = gaps.at(model.params)
-        return wald_statistic(values, jacobian @ model.covariance @ jacobian.T), gaps.size, model.joint_df(jacobian)
+        return wald_statistic(model, gaps), gaps.size, model.joint_df(gaps.at(model.params)[1])
     likelihood: Likelihood = model.likelihood()
     held = _null_fit(holder := Holder(likelihood), gaps)
     if method == "score":

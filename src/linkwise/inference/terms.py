@@ -145,9 +145,7 @@ def _wald(model: FittedModel, smaller: Floats, larger: Floats) -> tuple[float, f
     tested = LinearEstimands(rows)
     if (irregular := model.settle(tested).irregular) is not None and irregular.any():
         return math.nan, model.wald_df
-    return wald_statistic(
-        tested.values(model.params), tested.covariance(model.params, model.covariance)
-    ), model.joint_df(rows)
+    return wald_statistic(model, tested), model.joint_df(rows)
 
 
 class _Refitter:

@@ -20,6 +20,8 @@ class Estimates(NamedTuple):
 def estimates(model: FittedModel, estimands: Estimands) -> Estimates:
     values, irregular = model.settle(estimands)
     errors = np.sqrt(np.maximum(estimands.variances(model.params, model.covariance), 0.0))
+    if model.full_leverage is not None:
+        errors[model.full_leverage.affects(estimands, model.params)] = np.nan
     if irregular is not None:
         errors[irregular] = np.nan
     if (estimable := estimands.estimable) is not None and not estimable.all():

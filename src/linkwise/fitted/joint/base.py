@@ -30,7 +30,7 @@ class JointModel(FittedModel):
         self.df_resid = design.n_observations - rows.n_coefficients
         self.covariance, self._clusters = optimum.covariance, 0
         if design.sample.roles.cluster is not None or vcov != "model":
-            self.covariance, self._clusters = robust_covariance(design, rows, optimum, vcov)
+            self.covariance, self._clusters, self.full_leverage = robust_covariance(design, rows, optimum, vcov)
             clustered = f"clustered ({'HC0' if vcov == 'HC0' else 'CR1'}, {self._clusters} clusters)"
             self.errors = clustered if self._clusters else f"robust ({vcov})"
         self.default_method = "profile" if self.errors == "model" else "wald"
@@ -116,7 +116,7 @@ class JointModel(FittedModel):
         return params, converged
 
     def notes(self) -> list[str]:
-        notes = []
+        notes = super().notes()
         for name, estimand in self.auxiliary.items():
             values, irregular = self.settle(estimand)
             if irregular is not None:

@@ -14,14 +14,17 @@ from linkwise.design.design import Design
 from linkwise.errors import MethodError
 from linkwise.families import Gaussian
 from linkwise.families.response import Response
+from linkwise.fitted.leverage import FullLeverage, full_leverage
 from linkwise.fitted.sandwich import clustered_sandwich, leverage_divisor, sandwich
 from linkwise.fitting.joint.shape import JointOptimum
 from linkwise.fitting.joint.surface import RowModel
 from linkwise.linalg.block import Block, Slot
 
 
-def robust_covariance(design: Design, rows: RowModel, optimum: JointOptimum, kind: str) -> tuple[Floats, int]:
-    """With the number of clusters, or zero."""
+def robust_covariance(
+    design: Design, rows: RowModel, optimum: JointOptimum, kind: str
+) -> tuple[Floats, int, FullLeverage | None]:
+    """With the number of clusters, or zero, and what it cannot see."""
     params, clustered = optimum.solution.params, design.sample.roles.cluster is not None
     by_leverage = kind in ("HC2", "HC3") and not clustered
     if by_leverage and len(rows.widths) > 1:
@@ -40,8 +43,8 @@ def robust_covariance(design: Design, rows: RowModel, optimum: JointOptimum, kin
     covariance, count = (
         clustered_sandwich(*arguments, kind) if clustered else (sandwich(*arguments, "HC0" if by_leverage else kind), 0)
     )
-    back = np.argsort(order)
-    return covariance[np.ix_(back, back)], count
+    back, found = np.ix_(*[np.argsort(order)] * 2), full_leverage(*arguments, covariance)
+    return covariance[back], count, found and FullLeverage(found.whole[back], found.missed[back])
 
 
 def _dense_widths(rows: RowModel, chunk: Chunk) -> list[int]:

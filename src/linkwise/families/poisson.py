@@ -38,7 +38,11 @@ class _PoissonVariance(Family):
             return super().unit_terms(response, eta, curvature)
         mu = np.exp(eta)
         residual = response.y - mu
-        return RowTerms(response.y * (response.log_y - eta) - residual, residual, None if curvature is None else mu)
+        gap = response.log_y - eta
+        if response.has_huge_values:
+            # Rounding then cancels between the two parts of the loss.
+            residual = np.where(response.y > 1e6, -response.y * np.expm1(-gap), residual)
+        return RowTerms(response.y * gap - residual, residual, None if curvature is None else mu)
 
     def unit_weight_slope(self, response: Response, eta: Floats, curvature: Curvature) -> Floats:
         return np.exp(eta) if self.canonical else super().unit_weight_slope(response, eta, curvature)

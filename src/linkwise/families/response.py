@@ -39,6 +39,10 @@ class Response:
         return np.asarray(np.log(self.y + (self.y == 0)))
 
     @cached_property
+    def has_huge_values(self) -> bool:
+        return bool(self.y.max(initial=0.0) > 1e8)
+
+    @cached_property
     def negative_entropy(self) -> Floats:
         """The log-likelihood of one trial when its probability is y."""
         return np.asarray(special.xlogy(self.y, self.y) + special.xlog1py(1 - self.y, -self.y))

@@ -7,6 +7,7 @@ import numpy as np
 from linkwise.arrays import Floats, Numbers
 from linkwise.data.tables import Table
 from linkwise.errors import MethodError, choose
+from linkwise.fitted.additive.groups import WithNewGroups
 from linkwise.fitted.base import FittedModel
 from linkwise.fitted.estimands import Estimands, LinearEstimands
 from linkwise.inference.bootstrap import Bootstrap
@@ -69,7 +70,7 @@ def working_limits(
             which = np.flatnonzero(found.irregular)
             shared = None if critical is None else float(np.max(critical))
             lows[which], highs[which] = profile_limits(model, estimands.take(which), request.level, critical=shared)
-        elif found.irregular is not None and estimands.has_own_variance:
+        elif found.irregular is not None and (estimands.has_own_variance or isinstance(estimands, WithNewGroups)):
             which = np.flatnonzero(found.irregular)
             lows[which], highs[which] = _widened_profile(model, estimands.take(which), request.level)
         return lows, highs
@@ -83,7 +84,7 @@ def working_limits(
 
 def _widened_profile(model: FittedModel, estimands: Estimands, level: float) -> tuple[Floats, Floats]:
     """Cautious limits for a group's infinite linear predictor: the parameters' profile plus the effect's own margin."""
-    values, jacobian = estimands.at(model.params)
+    values, jacobian = (estimands.typical if isinstance(estimands, WithNewGroups) else estimands).at(model.params)
     lows, highs = profile_limits(
         model, LinearEstimands(jacobian, values - jacobian @ model.params, estimands.scale), level
     )

@@ -34,6 +34,11 @@ class FirthSurface(Surface):
             information = exact
         return Point(loss - 0.5 * factor.log_determinant(), score + adjustment, information if curvature else None)
 
+    def other_starts(self, params: Floats) -> list[Floats]:
+        """Near separation, one peak fits the rows that have most leverage and a steeper one gives up on them."""
+        starts = self.surface.spread_starts(params)
+        return starts and [*starts, *(size * start for size in (2, 4, 8) for start in (params, starts[0]))]
+
 
 def _adjustment(family: Family, params: Floats, covariance: Floats, chunk: Chunk) -> Floats:
     slope = family.weight_slope(chunk.response, chunk.eta(params), "expected")

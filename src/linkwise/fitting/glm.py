@@ -15,6 +15,7 @@ from linkwise.families.base import Family
 from linkwise.fitting.firth import FirthSurface
 from linkwise.fitting.glm_surface import GlmSurface
 from linkwise.fitting.newton import Solution, minimise
+from linkwise.fitting.peaks import MOST_ROWS, is_concave
 from linkwise.fitting.penalised import PenalisedSurface
 from linkwise.fitting.separation import Recession, find_recession
 from linkwise.fitting.starts import starting_points
@@ -24,8 +25,6 @@ from linkwise.linalg.cholesky import cholesky, damped_cholesky
 # In working units and per unit of weight. Where the solver stops under separation, a variance is above 1e12.
 _SUSPICIOUS_VARIANCE = 1e6
 _WIDE = 150
-# In a small sample these likelihoods can have more than one maximum, so every start is tried.
-_SEVERAL_OPTIMA = {("gaussian", "inverse"), ("gamma", "identity"), ("inverse_gaussian", "identity")}
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,9 +76,13 @@ def maximise_glm(
             continue
         if best is None or _is_higher_peak(found, best):
             best = found
-        if start is not None or preview is not None or (family.name, family.link.name) not in _SEVERAL_OPTIMA:
+        if start is not None or preview is not None or is_concave(family) or plain.n_rows > 10 * MOST_ROWS:
             break
     if best is not None:
+        for first in surface.other_starts(best.solution.params) if start is None else ():
+            if (solution := minimise(surface, first, iterations=50)).converged:
+                found = _optimum(surface, plain, solution, _inverse_information(plain, solution))
+                best = found if _is_higher_peak(found, best) else best
         return best
     if failed is None:
         raise ConvergenceError(
@@ -93,7 +96,7 @@ def _is_higher_peak(found: Optimum, best: Optimum) -> bool:
     """A search that ran off along a flat direction has found no peak at all."""
     spread, usual = (np.trace(one.unscaled_covariance) for one in (found, best))
     is_peak = found.flat is None and spread < _SUSPICIOUS_VARIANCE * usual
-    return bool(is_peak and found.solution.loss < best.solution.loss * (1 - 1e-9))
+    return bool(is_peak and found.solution.loss < best.solution.loss - 1e-9 * abs(best.solution.loss))
 
 
 def _starts(

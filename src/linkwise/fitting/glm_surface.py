@@ -7,14 +7,16 @@ import numpy as np
 
 from linkwise.arrays import Floats
 from linkwise.data.stores import Store
-from linkwise.design.chunk import Chunk
+from linkwise.design.chunk import Chunk, joined
 from linkwise.families.base import Curvature, Family
 from linkwise.families.response import weighted
+from linkwise.fitting import peaks
 from linkwise.fitting.surface import Point, Surface, Walls
 from linkwise.linalg.block import Gram
 
 _WALLS_PER_CHUNK = 8
 _STACK_CELLS = 2**16
+_STARTS = 8
 
 
 class GlmSurface(Surface):
@@ -42,6 +44,25 @@ class GlmSurface(Surface):
             Walls(np.vstack([w.normals for w in found]), np.concatenate([w.limits for w in found])) if found else None
         )
 
+    def other_starts(self, params: Floats) -> list[Floats]:
+        return [] if peaks.is_concave(self.family) else self.spread_starts(params)
+
+    def spread_starts(self, params: Floats) -> list[Floats]:
+        """None in a large sample, where one peak soon dwarfs any others."""
+        return self._spread_starts if 0 < len(params) <= peaks.MOST_COLUMNS and self.n_rows <= peaks.MOST_ROWS else []
+
+    @cached_property
+    def _spread_starts(self) -> list[Floats]:
+        stack = peaks.elemental_fits(joined(list(self.chunks.map(lambda chunk: chunk))), self.family)
+        losses, first = np.unique(self.evaluate_many(stack)[0].astype(np.float32), return_index=True)
+        possible = [start for start in stack[first[np.isfinite(losses)]] if self.crossed_walls(start) is None]
+        # The best few, and then ever poorer ones.
+        return (
+            [possible[at] for at in np.unique((np.linspace(0, 0.9, _STARTS) ** 2 * len(possible)).astype(int))]
+            if possible
+            else []
+        )
+
     @cached_property
     def _moments(self) -> tuple[float, float, float, float]:
         return self.chunks.total(_moments)
@@ -67,7 +88,8 @@ class GlmSurface(Surface):
         relative = float(size * size / self.family.variance(np.minimum(size, 0.5 * self.family.mean_range[1])))
         if not math.isfinite(relative) or not relative:
             return 1e-8
-        return (1e-14 if self.family.mean_range[0] < 0 else 1e-8) * relative * mass / rows
+        is_precise = self.family.mean_range[0] < 0 or (self.family.name == "poisson" and self.family.canonical)
+        return (1e-14 if is_precise else 1e-8) * relative * mass / rows
 
     def scale(self, loss: float) -> float:
         return max(2 * loss / self._moments[0] if self.family.estimates_dispersion else 1.0, self._resolution)

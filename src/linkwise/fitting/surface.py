@@ -59,6 +59,10 @@ class Surface(ABC):
         """Another start, if `params` may be stationary only by symmetry, as a zero variance is in its square root."""
         return None
 
+    def other_starts(self, params: Floats) -> list[Floats]:
+        """Points from which a minimum other than `params` may be reached, if there may be one."""
+        return []
+
     def scale(self, loss: float) -> float:
         """The size of one unit of log-likelihood, roughly: the dispersion."""
         return 1.0

@@ -57,6 +57,9 @@ def maximise_shape(
     solution = newton(rows, finite, first, held)
     if not solution.converged:
         raise failure(rows.family)
+    for other in JointSurface(rows, finite).other_starts(solution.params) if start is None and not len(held) else ():
+        if (again := newton(rows, finite, other, iterations=50)).converged and again.loss < solution.loss - 1e-8:
+            solution = again
     before = [
         (np.append(params, first[len(params) :]), loss - pilot.solution.loss + solution.path[0][1])
         for params, loss in pilot.solution.path[:-1]

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import accumulate
+from itertools import accumulate, product
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from linkwise.families.base import Curvature, Family
 from linkwise.families.derivatives import ShapeTerms
 from linkwise.families.response import Response
 from linkwise.fitting.glm_surface import GlmSurface
+from linkwise.fitting.peaks import MOST_ROWS
 from linkwise.fitting.surface import Point, Surface, Walls, crossed_bounds
 from linkwise.linalg.block import Block, Gram
 from linkwise.linalg.cholesky import cholesky
@@ -140,6 +141,16 @@ class JointSurface(Surface):
         return Point(
             loss, -gradient, information if curvature == "observed" else convex(information, rows.n_coefficients)
         )
+
+    def other_starts(self, params: Floats) -> list[Floats]:
+        width = self.rows.widths[0]
+        starts = [np.concatenate([start, params[width:]]) for start in self._means.other_starts(params[:width])]
+        if self.rows.family.shape_names == ("power",) and self._means.n_rows <= MOST_ROWS:
+            # Near a power of one the density has a ripple for each count of events (Dunn & Smyth 2005).
+            size = math.log(self._means.mean_response)
+            for power, shift in ((1.9, 0.0), (1.5, 0.0), (1.2, 0.0), *product((1.08, 1.02), (-0.8, -0.4, 0.0, 0.4))):
+                starts.append(np.append(params[:width], [power, params[-1] + (params[-2] - power) * size + shift]))
+        return starts
 
     def crossed_walls(self, params: Floats) -> Walls | None:
         bounds, width = crossed_bounds(params, *self.rows.bounds), self.rows.widths[0]

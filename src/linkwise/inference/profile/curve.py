@@ -36,7 +36,7 @@ def profile_table(model: FittedModel, estimand: Estimands, level: float, points:
     for outwards in (range(middle, points), range(middle - 1, -1, -1)):
         nearest = start
         for at in outwards:
-            if (held := holder.fit(own, grid[at], nearest)).converged:
+            if (held := holder.best_of(holder.fit(own, grid[at], nearest), own, grid[at])).converged:
                 rises[at], nearest = holder.chi_square(held.loss), held.params
     answers, best = own.scale.answer(grid), own.scale.answer(own.values(likelihood.params))
     order = np.argsort(answers)

@@ -33,6 +33,7 @@ class Holder:
         """The caller checks that the solution is `feasible` and `converged`."""
         if start is None:
             start = self.likelihood.params if self.likelihood.is_regular or self._is_wide else self.anchor(1.0)
+            return self.best_of(self.fit(estimands, values, start, tolerance), estimands, values)
         constraint = partial(_gaps, estimands, values)
         surface = self.likelihood.surface
         solve = partial(minimise, surface, constraint=constraint, tolerance=tolerance, final_information=False)
@@ -45,6 +46,24 @@ class Holder:
             return solution
         is_better = again.loss < solution.loss + (1e-9 if again.converged > solution.converged else -1e-9)
         return again if is_better or not solution.feasible else solution
+
+    def best_of(self, solution: Solution, estimands: Estimands, values: Numbers) -> Solution:
+        """`solution`, unless another start leads to a higher peak."""
+        for start in self.other_starts:
+            other = self.fit(estimands, values, start)
+            if other.converged and other.feasible and (other.loss < solution.loss - 1e-9 or not solution.feasible):
+                solution = other
+        return solution
+
+    @cached_property
+    def other_starts(self) -> list[Floats]:
+        return self.likelihood.surface.other_starts(self.likelihood.params)
+
+    @cached_property
+    def peaks(self) -> list[Solution]:
+        """Those that the other starts lead to."""
+        found = (minimise(self.likelihood.surface, start, iterations=50) for start in self.other_starts)
+        return [peak for peak in found if peak.converged]
 
     @cached_property
     def _information(self) -> Floats | None:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
@@ -85,7 +86,30 @@ class _Finder:
             if is_linear and limit.params is not None and len(alike) > 3 and misses < 3:
                 more = self._from_neighbour(limit.params, np.array([at, *alike]), which, roots)
                 found, misses = more | found, 0 if len(more) > 1 else misses + 1
-        return [found[at] for at in range(len(which))]
+        limits = [found[at] for at in range(len(which))]
+        if not self.holder.other_starts:
+            return limits
+        return [
+            self._outermost(limit, int(at), root, exact) for limit, at, root in zip(limits, which, roots, strict=True)
+        ]
+
+    def _outermost(self, limit: Limit, at: int, root: float, exact: bool) -> Limit:
+        """The search goes on from any other peak, or other ridge of the likelihood, that is still high at the limit."""
+        holder, side, one = self.holder, 1 if root > 0 else -1, self.estimands.take(np.array([at]))
+        while one.scale.low < limit.value < one.scale.high:
+            beyond = [peak for peak in holder.peaks if side * (one.values(peak.params)[0] - limit.value) > 0]
+            starts = (
+                holder.other_starts if limit.params is None else holder.likelihood.surface.other_starts(limit.params)
+            )
+            held = (holder.fit(one, limit.value, start) for start in starts)
+            high = (fit for fit in chain(beyond, held) if fit.feasible and holder.chi_square(fit.loss) < root**2 - 1e-3)
+            if (start := next(high, None)) is None:
+                break
+            further = Search(holder, one, side, abs(root), start.params).limit(exact)
+            if not side * (further.value - limit.value) > 0:
+                break
+            limit = further
+        return limit
 
     def _swept(
         self, steering: Likelihood, entries: Ints, which: Ints, roots: Floats, starts: Floats | None, exact: bool

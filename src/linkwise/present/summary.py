@@ -9,7 +9,7 @@ import numpy as np
 
 from linkwise.arrays import quiet
 from linkwise.data.tables import Table
-from linkwise.design.roles import spoken
+from linkwise.design.roles import as_written, spoken
 from linkwise.errors import listing
 from linkwise.fitted.base import FittedModel
 from linkwise.inference.checks import overdispersion_note
@@ -151,7 +151,8 @@ def heading(model: FittedModel) -> Lines:
         lines.append(f"{name}: {' '.join(part.formula.text.split())}")
     for role in ("weights", "frequency", "offset", "exposure", "cluster"):
         if (node := getattr(design.sample.roles, role)) is not None:
-            lines.append(f"{role.capitalize()}: {'given as an array' if spoken(node).endswith('=') else node.label}")
+            shown = "given as an array" if spoken(node).endswith("=") else as_written(node).label
+            lines.append(f"{role.capitalize()}: {shown}")
     if design.reader.success is not None:
         lines.append(f"Success: {design.reader.node.label} is '{design.reader.success}'")
     if model.errors != "model":

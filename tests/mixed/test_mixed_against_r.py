@@ -23,8 +23,9 @@ def test_estimates_errors_and_likelihood(name):
 
 
 def test_profiles_of_every_parameter():
-    fit = fitted("slopes")
-    # lme4 interpolates between the points of its profiles.
+    case = REFERENCE["fits"]["slopes"]
+    fit = lw.glmm(case["formula"], DATA[case["data"]], reml=False)
+    # lme4 always profiles the full likelihood, and interpolates between the points of its profiles.
     assert_allclose(
         limits(fit.confint([*fit.auxiliary, *fit.names], method="profile")), INFERENCE["profile"], rtol=1e-4
     )

@@ -9,7 +9,7 @@ import numpy as np
 from linkwise.arrays import Floats, Ints, Numbers
 from linkwise.data.tables import Table
 from linkwise.errors import ConvergenceError, MethodError, OptionError, choose
-from linkwise.fitted.base import FittedModel, Likelihood
+from linkwise.fitted.base import FittedModel
 from linkwise.fitted.estimands import Estimands, SmoothEstimands
 from linkwise.fitting.newton import Solution
 from linkwise.fitting.surface import Surface
@@ -75,7 +75,7 @@ def signed_statistics(model: FittedModel, estimands: Estimands, method: str) -> 
     values, errors, irregular = estimates(model, estimands)
     if method == "wald":
         return values / errors, model.reference_df(estimands)
-    holder = Holder(likelihood := model.likelihood())
+    holder = Holder(likelihood := model.profiled(estimands)[0])
     correction = Correction(model, holder) if method == "rstar" else None
     if not holder.resolves:
         return values / errors, likelihood.df
@@ -127,10 +127,9 @@ def _null_fit(holder: Holder, estimands: Estimands) -> Solution:
 
 
 def _joint(model: FittedModel, gaps: Estimands, method: str) -> tuple[float, int, float]:
-    if method == "wald" or not Holder(model.likelihood()).resolves:
+    if method == "wald" or not (holder := Holder(model.profiled(gaps)[0])).resolves:
         return wald_statistic(model, gaps), gaps.size, model.joint_df(gaps.at(model.params)[1])
-    likelihood: Likelihood = model.likelihood()
-    held = _null_fit(holder := Holder(likelihood), gaps)
+    likelihood, held = holder.likelihood, _null_fit(holder, gaps)
     if method == "score":
         return score_statistic(likelihood.surface, held.params, likelihood.dispersion), gaps.size, likelihood.df
     return holder.chi_square(held.loss), gaps.size, likelihood.df

@@ -95,12 +95,14 @@ def refined(problem: Problem, optimum: MixedOptimum) -> MixedOptimum:
     return replace(optimum, params=solution.params, loss=solution.loss, points=finer.points)
 
 
-def likelihood_of(problem: Problem, optimum: MixedOptimum, charts: list[Chart] | None = None) -> Likelihood:
+def likelihood_of(
+    problem: Problem, optimum: MixedOptimum, charts: list[Chart] | None = None, reml: bool = False
+) -> Likelihood:
     """A surface of its own each time, so that no answer depends on what was asked before."""
     parameters, params, covariance = optimum.parameters, optimum.params, optimum.covariance
     if charts is not None:
         parameters, params = parameters.recharted(params, charts)
-    surface = MixedSurface(problem, parameters, optimum.points, near=optimum.mode)
+    surface = MixedSurface(problem, parameters, optimum.points, reml, optimum.mode)
     if charts is not None or not covariance.diagonal().all():
         information = surface.evaluate(params, "expected").information
         assert information is not None

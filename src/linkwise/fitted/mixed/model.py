@@ -167,10 +167,15 @@ class MixedModel(PredictingModel):
         return found if separation is None else separation.likelihood(self._profile_optimum, found)
 
     def profiled(self, estimands: Estimands) -> tuple[Likelihood, Estimands]:
-        if not isinstance(estimands, Component):
-            return self.likelihood(), estimands
-        charts, own = estimands.as_coordinate(self._estimate.optimum.parameters)
-        return estimation.likelihood_of(self._estimate.problem, self._profile_optimum, charts), own
+        """A REML fit's variances, and functions of them alone, have the restricted likelihood."""
+        problem, optimum, reml = self._estimate.problem, self._estimate.optimum, self.method.reml
+        if isinstance(estimands, Component):
+            charts, own = estimands.as_coordinate(optimum.parameters)
+            return estimation.likelihood_of(problem, optimum if reml else self._profile_optimum, charts, reml), own
+        probe = np.random.default_rng(0).normal(size=estimands.size)
+        if reml and not np.nan_to_num(estimands.pullback(self.params, probe)[: self.design.rank]).any():
+            return estimation.likelihood_of(problem, optimum, reml=True), estimands
+        return self.likelihood(), estimands
 
     def comparable(self, others: list[FittedModel]) -> FittedModel:
         mixed = [self, *(other for other in others if isinstance(other, MixedModel))]

@@ -4,12 +4,13 @@ The parameters are one vector: the coefficients of the design's working columns,
 The defaults here are those of a model with one linear predictor.
 """
 
+import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from linkwise.design.design import Design
 from linkwise.design.rows import Rows
 from linkwise.errors import MethodError, OptionError
 from linkwise.families.base import Family
+from linkwise.families.response import Response, product
 from linkwise.fitted.estimands import IDENTITY, Estimands, LinearEstimands, Scale
 from linkwise.fitted.leverage import FullLeverage
 from linkwise.fitting.surface import Surface
@@ -284,6 +286,30 @@ class FittedModel(ABC):
         mu = Scale.of_mean(self.family).answer(self.eta(chunk))
         return self.family.simulate(rng, chunk.response, np.broadcast_to(mu, (count, len(mu))), self.dispersion)
 
+    def replicated(self) -> Self | None:
+        """For `simulate` and `refit`: weights that multiply the log-likelihood become trials or repeated rows, so that
+        draws hold the information that the fit counts. None if they are not whole.
+        """
+        if self.family.estimates_dispersion or (self.family.name == "poisson" and len(self.designs) == 1):
+            return self
+        old = self.design.whole("Simulation").response
+        if self.family.name == "binomial":
+            new = Response(old.y, None, old.precision, old.frequency)
+        else:
+            new = Response(old.y, None, old.trials, product(old.weights, old.frequency))
+        if any(
+            part is not None and not np.allclose(part, part.round(), 1e-9, 0) for part in (new.trials, new.frequency)
+        ):
+            return None
+        if old.weights is None:
+            return self
+        model = copy.copy(self)
+        for prefix, design in self.designs:
+            changed = design.with_chunk(replace(design.whole("Simulation"), response=new))
+            changed.n_observations = changed.n_rows if new.frequency is None else float(new.frequency.sum())
+            setattr(model, f"{prefix}design", changed)
+        return model
+
     @abstractmethod
     def refit(self, y: Floats) -> FittedModel:
         """The same model, with the same working columns, fitted to one row of `simulate`."""
@@ -303,9 +329,9 @@ class FittedModel(ABC):
         if self.full_leverage is None:
             return []
         return [
-            "The model fits some row, level or cluster exactly, as it does a one-row level, a single treated cluster or "
-            "a term for each cluster. No residual shows its variance, so what rests on it has no robust standard error, "
-            "interval or test. Merge rare levels, leave out vcov= and cluster=, or give the clusters a random effect."
+            "The model fits some row, level or cluster exactly, as it does a one-row level, a single treated cluster "
+            "or a term for each cluster. No residual shows its variance, so what rests on it has no robust standard "
+            "error or test. Merge rare levels, leave out vcov= and cluster=, or give the clusters a random effect."
         ]
 
     def facts(self) -> list[str] | None:

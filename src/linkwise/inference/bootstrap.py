@@ -62,7 +62,12 @@ class Bootstrap:
         return np.array(regular).reshape(len(regular), len(model.params)), irregular
 
     def _each_refit(self, count: int) -> Iterator[Floats | FittedModel | None]:
-        model, rng = self.model, generator(self.seed)
+        model, rng = self.model.replicated(), generator(self.seed)
+        if model is None:
+            raise MethodError(
+                "The bootstrap draws whole trials and rows, and this fit's weights, frequencies or trials are not "
+                f'whole numbers. Use method="{self.model.default_method}".'
+            )
         batch = max(int(_BATCH_CELLS // model.design.n_observations), 1)
         for start in range(0, count, batch):
             responses = model.simulate(rng, min(batch, count - start))

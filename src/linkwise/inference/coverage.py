@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -71,6 +72,11 @@ class Experiment:
         assert self.rows is not None
         return ["all rows"] if target == "band" else [f"row {position}" for position in self.rows.positions.tolist()]
 
+    @cached_property
+    def _drawn(self) -> FittedModel:
+        """Robust errors do not take the weights for information, so with them each row is drawn once."""
+        return (self.model.errors == "model" and self.model.replicated()) or self.model
+
     def fitted_truth(self) -> Truth:
         """The fit itself."""
         model = self.model
@@ -82,7 +88,7 @@ class Experiment:
             )
 
         def draw(rng: np.random.Generator) -> Floats:
-            return next(responses_to_refit(model, rng, 1))
+            return next(responses_to_refit(self._drawn, rng, 1))
 
         if self.rows is None:
             return Truth(draw, parameters, np.zeros(0), lambda low, high: (low, high))
@@ -108,7 +114,7 @@ class Experiment:
         y, seed = truth.draw(rng), int(rng.integers(2**32))
         results = [np.full((3, len(self.labels(line.target))), np.nan) for line in lines]
         try:
-            refit = self.model.refit(y)
+            refit = self._drawn.refit(y)
         except ConvergenceError, DataError:
             return results
         shared = Request.of(refit.adjusted(**self.options)[0], self.level, None, self.replicates, seed)

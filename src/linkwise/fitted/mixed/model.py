@@ -235,15 +235,13 @@ class MixedModel(PredictingModel):
         rows = self.design.weighty_rows("Simulation")
         return Members([term.columns(rows) for term in self.terms], [term.factor.codes for term in self.terms])
 
-    @cached_property
-    def _unrepeated(self) -> Problem:
-        if self.problem.chunk.response.frequency is None:
-            return self.problem
-        return self.problem.with_chunk(self.design.unrepeated("A refit"), self.design.individuals("A refit"))
-
     def refit(self, y: Floats) -> MixedModel:
         chunk = self.design.unrepeated("A refit").with_y(y)
-        design, problem = self.design.with_chunk(chunk), self._unrepeated.with_chunk(chunk).centred(self.problem.origin)
+        rows = None if chunk.x.n_rows == self.design.n_rows else self.design.individuals("A refit")
+        design, problem = (
+            self.design.with_chunk(chunk),
+            self.problem.with_chunk(chunk, rows).centred(self.problem.origin),
+        )
         near = self.optimum if self._recession is None else None
         return MixedModel(design, self.method, estimation.estimate(design, problem, self.method, near=near))
 

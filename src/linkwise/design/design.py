@@ -22,6 +22,7 @@ from linkwise.design.responses import ResponseReader
 from linkwise.design.roles import Roles
 from linkwise.design.rows import Rows, incomplete_rows
 from linkwise.design.sample import Sample, Variables
+from linkwise.design.tangents import Tangent
 from linkwise.errors import DataError, MethodError, OptionError
 from linkwise.families.base import Family
 from linkwise.formula.model import Formula
@@ -62,6 +63,9 @@ class Encoder:
             remedy = "An exposure is logged, so it must be above zero. Correct or remove that row."
             rows.refuse(np.where(zero_exposure, exposure < 0, exposure <= 0), self.exposure, exposure, remedy)
             parts.append(np.log(exposure))
+        if parts and isinstance(rows, Tangent):
+            logged = [] if self.exposure is None else [rows.slope(self.exposure) / exposure]
+            return rows.moved(np.sum(parts, axis=0), np.sum([*map(rows.slope, self.offsets), *logged], axis=0))
         return sum(parts[1:], parts[0]) if parts else None
 
     def chunk(self, rows: Rows) -> Chunk:

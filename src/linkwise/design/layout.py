@@ -16,6 +16,7 @@ from linkwise.arrays import Floats, Ints
 from linkwise.design.pieces import AtomKey, Coding, Monomial, Piece, Pieces, pieces_of
 from linkwise.design.rows import Rows
 from linkwise.design.sample import Sample
+from linkwise.design.tangents import Tangent
 from linkwise.formula.model import Formula
 from linkwise.formula.tree import Node
 from linkwise.linalg.block import Block, Slot
@@ -73,7 +74,27 @@ class Layout:
         return self._block(rows, dict.fromkeys(self._standard, (0.0, 1.0))).expanded()[:, self.places]
 
     def block(self, rows: Rows) -> Block:
-        return self._block(rows, self._standard)
+        block = self._block(rows, self._standard)
+        if not isinstance(rows, Tangent):
+            return block
+        dense, slots = block.parts
+        slopes = np.column_stack([dense[:, :0], *(self._slopes(rows, part) for part in self._dense)])
+        moved = [
+            slot._replace(values=rows.moved(1.0 if slot.values is None else slot.values, self._slopes(rows, part)))
+            for slot, part in zip(slots, self._coded, strict=True)
+        ]
+        return Block(rows.moved(dense, slopes), moved)
+
+    def _slopes(self, rows: Tangent, part: Piece | ExtraTerm) -> Floats:
+        if not isinstance(part, Piece):
+            return rows.of_term(part)
+        values, slopes = [], []
+        for key, power in part.monomial.items():
+            node, (centre, scale) = self._atoms[key], self._standard[key]
+            values += [(rows.number(node, key[1]) - centre) * scale] * power
+            slopes += [rows.slope(node, key[1]) * scale] * power
+        total = rows.product(values, slopes)
+        return np.where(_cells(rows, part.codings) < len(part.columns), total, 0.0) if part.codings else total
 
     def _block(self, rows: Rows, standard: dict[AtomKey, tuple[float, float]]) -> Block:
         atoms: dict[AtomKey, Floats] = {}

@@ -14,6 +14,7 @@ from linkwise.design.layout import Layout
 from linkwise.design.roles import apart
 from linkwise.design.rows import Rows
 from linkwise.design.sample import Variables
+from linkwise.design.tangents import Tangent
 from linkwise.errors import DataError
 from linkwise.formula.model import Formula, expand, term_label
 from linkwise.formula.tree import Chain, Node
@@ -165,7 +166,7 @@ class RandomTerm:
 
     def columns(self, rows: Rows) -> Floats:
         """The working columns, one in each row of the result."""
-        if self.is_intercept:
+        if self.is_intercept and not isinstance(rows, Tangent):
             return np.ones((1, rows.n_rows))
         return self.layout.block(rows).times(self.whitening.T)
 

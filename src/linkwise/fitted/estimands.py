@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -148,6 +149,41 @@ class SmoothEstimands(Estimands):
 
     def at(self, params: Floats) -> tuple[Floats, Floats]:
         return self.function(params)
+
+
+class WithEffects(Estimands):
+    """Estimands that hold random effects: beside the error from the parameters, each has `loadings` @ `effects`."""
+
+    has_own_variance = True
+
+    def __init__(self, inner: Estimands, effects: Estimands, loadings: Any) -> None:
+        """The loadings are a sparse matrix."""
+        super().__init__(inner.size, inner.scale, inner.estimable)
+        self.inner, self.effects, self.loadings = inner, effects, loadings
+        self.not_profilable = effects.not_profilable
+
+    def at(self, params: Floats) -> tuple[Floats, Floats]:
+        return self.inner.at(params)
+
+    def take(self, which: Ints) -> Estimands:
+        return WithEffects(self.inner.take(which), self.effects, self.loadings[which])
+
+    def _own(self, params: Floats) -> Floats:
+        """The loadings times the effects' covariance. Their correlations are those at the estimates."""
+        none = np.zeros((len(params), len(params)))
+        own = self.effects.covariance(params, none)
+        ratios = np.sqrt(self.effects.variances(params, none) / (own.diagonal() + (own.diagonal() == 0)))
+        return np.asarray(self.loadings @ (own * np.outer(ratios, ratios)))
+
+    def variances(self, params: Floats, covariance: Floats) -> Floats:
+        own = self.loadings.multiply(self._own(params)).sum(axis=1)
+        return np.asarray(self.inner.variances(params, covariance) + own)
+
+    def covariance(self, params: Floats, covariance: Floats) -> Floats:
+        return np.asarray(self.inner.covariance(params, covariance) + self.loadings @ self._own(params).T)
+
+    def own_draws(self, rng: np.random.Generator, count: int) -> Numbers:
+        return np.asarray(self.effects.own_draws(rng, count) @ self.loadings.T)
 
 
 def _rows_of(estimands: Estimands, which: Ints, params: Floats) -> tuple[Floats, Floats]:

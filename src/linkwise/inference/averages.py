@@ -7,63 +7,37 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from linkwise import limits
-from linkwise.arrays import Floats
-from linkwise.data.columns import Column, Factor
+from linkwise.arrays import Floats, Ints
+from linkwise.data.columns import Column
+from linkwise.design.rows import Rows
+from linkwise.design.tangents import Tangent
 from linkwise.errors import MethodError, OptionError
 from linkwise.fitted.base import FittedModel
-from linkwise.fitted.estimands import IDENTITY, Estimands, Scale
-from linkwise.formula.tree import Call
-from linkwise.inference.grids import Grid, crossed, size_of, taken
+from linkwise.fitted.estimands import Estimands
+from linkwise.inference.grids import Grid, crossed, places_in, size_of, taken
+from linkwise.inference.nesting import Nest, nests_of
+from linkwise.inference.sums import Mean, Secant, Slope, summed
 
 AVERAGES = ("grid", "data")
 _LARGE_GRID = 2000
 
+type _Scale = Literal["response", "link"]
 
-class _Sum(NamedTuple):
-    """weights @ values, on the scale of the answer if `of_answers` and else on that of the intervals."""
 
-    rows: Estimands
+class _Table(NamedTuple):
+    """Rows of some columns, with weights that add up to one."""
+
+    columns: dict[str, Column]
     weights: Floats
-    of_answers: bool
-
-    def at(self, params: Floats) -> tuple[float, Floats]:
-        values, scale = self.rows.values(params), self.rows.scale if self.of_answers else IDENTITY
-        return float(self.weights @ scale.answer(values)), self.rows.pullback(
-            params, self.weights * scale.slope(values)
-        )
 
 
-class Sums(Estimands):
-    """Each is the `scale`'s link of a sum of answers, or a sum of values that are already on that scale."""
+class _Cell(NamedTuple):
+    """The rows that one result averages, as `Mean` takes them."""
 
-    def __init__(self, sums: Sequence[_Sum], scale: Scale) -> None:
-        estimable = np.array([part.rows.estimable is None or part.rows.estimable.all() for part in sums], dtype=bool)
-        super().__init__(len(sums), scale, estimable)
-        self._sums, self.not_profilable = sums, sums[0].rows.not_profilable if sums else None
-
-    def at(self, params: Floats) -> tuple[Floats, Floats]:
-        found = [part.at(params) for part in self._sums]
-        values, jacobian = (
-            np.array([value for value, _ in found]),
-            np.reshape([row for _, row in found], (len(found), len(params))),
-        )
-        if not self._sums or not self._sums[0].of_answers:
-            return values, jacobian
-        top = self.scale.link.mean_range[1]
-        # Probabilities of one must average to exactly one.
-        values = self.scale.link.forward(np.where(values > top - 1e-14, top, values))
-        return values, jacobian / self.scale.link.derivative(values)[:, None]
-
-    def take(self, which: Any) -> Estimands:
-        return Sums([self._sums[at] for at in which], self.scale)
-
-    def simplified(self, params: Floats) -> Estimands:
-        if not all(
-            part.rows.is_linear and (not part.of_answers or part.rows.scale.link.name == "identity")
-            for part in self._sums
-        ):
-            return self
-        return self.as_linear(len(params))
+    rows: Rows
+    weights: Floats
+    parts: Ints
+    signs: Floats
 
 
 class Averages:
@@ -80,104 +54,159 @@ class Averages:
         self.model, self.average, self.options = model, average, options
         self.grid = grid = Grid(model, [*by, *(at or ())])
         self.given = grid.given(at)
-        self.by = list(dict.fromkeys([*by, *(name for name, column in self.given.items() if size_of(column) > 1)]))
-        self.cells = crossed({name: self.given.get(name, grid.variables[name].typical) for name in self.by})
-        self.size = max(map(size_of, self.cells.values()), default=1)
+        several = [name for name, column in self.given.items() if size_of(column) > 1]
+        self.by = self.keys([*by, *several])
+        self._names = {keys[0]: name for name in by if len(keys := self.keys([name])) == 1}
+        self._groups = [name for name in (*by, *self.given) if name in grid.groups]
+        if self._groups and options.get("group") not in (None, "known"):
+            raise OptionError(f"group=\"{options['group']}\" is the same for every '{self._groups[0]}'. Leave it out.")
+        fixed = {*self.by, *self.given}
+        # A factor that is made from a given number follows from it.
+        steps = [key for key, node in grid.steps.items() if key in fixed or not {n.name for n in node.names} & fixed]
+        self._keys = [key for key in grid.variables if key not in grid.steps or key in steps]
+        self._nests = nests_of(grid, [key for key in self._keys if key not in grid.groups or key in fixed])
+        cells = crossed({name: self._values(name) for name in (*self.by, *self.given)})
+        exists = np.ones(max(map(size_of, cells.values()), default=1), dtype=bool)
+        for nest in self._nests:
+            exists &= nest.holds(cells)
+        if not exists.any():
+            raise OptionError("These factors are nested, and the data have no such combination of their levels.")
+        self._fixed = {name: taken(column, np.flatnonzero(exists)) for name, column in cells.items()}
+        self.cells, self.size = {name: self._fixed[name] for name in self.by}, int(exists.sum())
         limits.CELLS.check(self.size * len(model.params), "cells times coefficients")
 
-    def means(self, scale: Literal["response", "link"]) -> Estimands:
-        """A grid is averaged on the link scale, as emmeans does, and the data on the scale asked for."""
-        sums = [
-            _Sum(self._predicted(columns, scale), weights, self.average == "data")
-            for columns, weights in self._each_cell(
-                len(self.model.designs) == 1 and self.options.get("group") != "average"
+    def keys(self, names: Sequence[str]) -> list[str]:
+        """A number that the formula only turns into factors stands for those, unless at= gives it values."""
+        each = ([name] if name in self.given else self.grid.stands_for(name) for name in names)
+        return list(dict.fromkeys(key for keys in each for key in keys))
+
+    def shown(self) -> dict[str, Column]:
+        """The cells, and the offsets and exposures that they are for, where those are not the data's own."""
+        names = [name for name in self.grid.offsets if self.average == "grid" or name in self.given]
+        held = {name: taken(self._values(name), np.zeros(self.size, dtype=np.intp)) for name in names}
+        cells = {self._names.get(key, key): column for key, column in self.cells.items()}
+        return cells | {name: column for name, column in held.items() if name not in cells}
+
+    def means(self, scale: _Scale, on_link: bool = False) -> Estimands:
+        """`on_link` averages a grid on the scale of the link even where that makes a mean infinite."""
+        return summed([mean for mean, _ in self._means(scale, None, on_link)], self.model.params)
+
+    def slopes(self, variable: str, scale: _Scale) -> Estimands:
+        grid = self.grid if variable in self.grid.variables else Grid(self.model, [variable])
+        found = grid.variables[variable]
+        if found.is_categorical or grid.is_stepped(variable):
+            raise MethodError(
+                f"The model takes '{variable}' as a factor: it has no slope. Use contrasts('{variable}')."
             )
-        ]
-        return Sums(sums, sums[0].rows.scale).simplified(self.model.params)
-
-    def slopes(self, variable: str, scale: Literal["response", "link"]) -> Estimands:
-        found = Grid(self.model, [variable]).variables[variable]
-        if found.is_categorical:
-            raise MethodError(f"'{variable}' is a factor, so it has no slope. Use contrasts('{variable}').")
-        # A function such as log() bends on the scale of the value itself, so near zero the step must shrink with it.
-        nodes = [*self.model.predictors, *self.model.design.offset_nodes]
-        calls = (part for node in nodes for part in node.walk() if isinstance(part, Call))
-        is_bent = found.low > 0 and any(name.name == variable for call in calls for name in call.names)
-        sums = []
-        for columns, weights in self._each_cell(False, subgroups=True):
-            values = columns[variable]
-            assert isinstance(values, np.ndarray)
-            steps = 3e-6 * np.minimum((found.high - found.low) or 1.0, 3 * np.abs(values) if is_bent else math.inf)
-            twice = {name: taken(column, np.tile(np.arange(len(values)), 2)) for name, column in columns.items()}
-            twice[variable] = np.concatenate([above := values + steps, below := values - steps])
-            shares = weights / (above - below)
-            sums.append(_Sum(self._predicted(twice, scale), np.concatenate([shares, -shares]), True))
-        return Sums(sums, IDENTITY).simplified(self.model.params)
-
-    def held(self) -> dict[str, Column]:
-        """The offsets and exposures that the results are for, where they are not the data's own."""
-        names = (
-            self.grid.offsets if self.average == "grid" else [name for name in self.grid.offsets if name in self.given]
-        )
-        first = np.zeros(self.size, dtype=np.intp)
-        return {name: taken(self._values(name), first) for name in names if name not in self.cells}
+        width = (found.high - found.low) or 1.0
+        sums: list[Slope | Secant] = []
+        for mean, rows in self._means(scale, variable):
+            tangent = Tangent(rows, variable, 0, width)
+            if mean.rows.is_linear or mean.rows.has_own_variance:
+                sums.append(Slope(mean, self._predicted(tangent, scale), width))
+                continue
+            step = 1e-5 * width / max(1.0, *(_largest(*d.encode(tangent)[1:3]) for _, d in self.model.designs))
+            above, below = (self._predicted(Tangent(rows, variable, 1, side * step), scale) for side in (1, -1))
+            sums.append(Secant(mean._replace(rows=above), mean._replace(rows=below), step))
+        return summed(sums, self.model.params)
 
     def _values(self, name: str) -> Column:
         return self.given.get(name, self.grid.variables[name].typical)
 
-    def _predicted(self, columns: Mapping[str, Column], scale: Literal["response", "link"]) -> Estimands:
-        predicted = self.model.predictor(self.grid.rows(columns, **self.options), scale, **self.options)
-        if predicted.has_own_variance:
-            raise MethodError(
-                'Means and slopes are not of particular groups. Use group="typical" or "average", or predict().'
-            )
-        return predicted
+    def _predicted(self, rows: Rows, scale: _Scale) -> Estimands:
+        if self.options.get("group") == "new":
+            raise MethodError('Means and slopes are not of new groups. Use group="typical" or "average", or predict().')
+        return self.model.predictor(rows, scale, **self.options)
 
-    def _each_cell(self, additive: bool, subgroups: bool = False) -> Iterator[tuple[dict[str, Column], Floats]]:
-        if self.average == "data":
-            columns, weights = self.grid.data('average="data"')
-        else:
-            columns, weights = self._balanced(additive)
-        split = [name for name in self.by if subgroups and self.average == "data" and name not in self.given]
-        split = [name for name in split if size_of(self.grid.variables[name].typical) > 1]
-        limits.CELLS.check(
-            len(weights) * (1 if split else self.size) * (self.model.design.layout.n_dense + 1), "rows times cells"
-        )
+    def _means(self, scale: _Scale, slope: str | None, on_link: bool = False) -> list[tuple[Mean, Rows]]:
+        """A grid is averaged on the scale of the link, as emmeans does, if one linear predictor gives the mean."""
+        model = self.model
+        has_zeros = len(model.designs) > 1 and self.options.get("part", "mean" if scale == "response" else "") == "mean"
+
+        def means(of_answers: bool, clusters: list[set[str]] | None) -> list[tuple[Mean, Rows]]:
+            return [
+                (Mean(self._predicted(rows, scale), *rest, of_answers), rows)
+                for rows, *rest in self._each_cell(slope, clusters)
+            ]
+
+        def is_infinite(mean: Mean) -> Any:
+            return ~np.isfinite(model.settle(mean.rows).values)
+
+        is_additive = self.options.get("group") != "average" or model.family.link.name in ("identity", "log")
+        clusters = self.grid.clusters(has_zeros) if is_additive else None
+        found = means(self.average == "data" or (has_zeros and scale == "response"), clusters)
+        # One level at infinity would take the whole mean with it.
+        may_change = not found[0][0].of_answers and scale == "response" and not on_link
+        if may_change and any(0 < is_infinite(mean).mean() < 1 for mean, _ in found):
+            found = means(True, None)
+        if found[0][0].of_answers and scale == "response" and model.errors != "model":
+            # No likelihood gives limits here, so they are those of the limiting model (Geyer 2009).
+            ends = [np.isinf(model.settle(mean.rows).values) for mean, _ in found]
+            found = [(m._replace(held=end & ~end.all()), rows) for (m, rows), end in zip(found, ends, strict=True)]
+        return found
+
+    def _each_cell(self, slope: str | None, clusters: list[set[str]] | None) -> Iterator[_Cell]:
+        data = _Table(*self.grid.data('average="data"', not self._groups)) if self.average == "data" else None
+        # A slope is averaged over a cell's own rows, and a mean over all rows.
+        split = [key for key in self.by if data and slope and key not in self.given and size_of(self._values(key)) > 1]
+        places = {key: places_in(data.columns[key], self._values(key)) for key in split} if data else {}
         for cell in range(self.size):
-            members = np.ones(len(weights), dtype=bool)
-            for name in split:
-                members &= _equal(columns[name], taken(self.cells[name], np.array([cell])))
-            if not members.any():
-                raise OptionError('Some combination of the by= columns has no rows in the data. Use average="grid".')
-            rows, shares = np.flatnonzero(members), weights[members]
-            fixed = {name: taken(column, np.zeros(len(rows), dtype=np.intp)) for name, column in self.given.items()}
-            fixed |= {name: taken(column, np.full(len(rows), cell)) for name, column in self.cells.items()}
-            yield (
-                {name: taken(column, rows) for name, column in columns.items() if name not in fixed} | fixed,
-                shares / shares.sum(),
-            )
+            fixed = {name: taken(column, np.array([cell])) for name, column in self._fixed.items()}
+            # The data's own rows keep their nesting, unless the cell moves one of its factors.
+            moved = set(fixed) - (set(split) - set(self._groups))
+            nests = [nest for nest in self._nests if not data or set(nest.keys) & moved]
+            tables = [_Table(fixed, np.ones(1)), *(_within(nest, fixed, data is not None) for nest in nests)]
+            known = {name for table in tables for name in table.columns}
+            if data is None:
+                free = [key for key in self._keys if key not in known]
+                free = [k for k in free if k not in self.grid.steps or slope not in self.grid.reads(k)]
+                tables += [_Table({k: self._values(k)}, np.full(n := size_of(self._values(k)), 1 / n)) for k in free]
+            else:
+                members = np.ones(len(data.weights), dtype=bool)
+                for key in split:
+                    members &= places[key] == places_in(fixed[key], self._values(key))
+                if not members.any():
+                    raise OptionError(
+                        'Some combination of the by= columns has no rows in the data. Use average="grid".'
+                    )
+                rows = np.flatnonzero(members)
+                own = {
+                    k: taken(c, rows) for k, c in data.columns.items() if k not in known and k not in self.grid.steps
+                }
+                tables.append(_Table(own, data.weights[rows] / data.weights[rows].sum()))
+            yield self._crossed(tables, None if data else clusters, 1 if split else self.size)
 
-    def _balanced(self, additive: bool) -> tuple[dict[str, Column], Floats]:
-        """Equal weights on every combination of the other predictors.
+    def _crossed(self, tables: list[_Table], clusters: list[set[str]] | None, copies: int) -> _Cell:
+        """Every combination of the tables' rows.
 
-        A linear predictor is a sum of terms, so a huge grid has the mean of a few small ones, less their shared row.
+        Where the clusters' effects add up, a huge grid has the mean of a few small ones, less their shared row.
         """
-        others = {name: self._values(name) for name in self.grid.variables if name not in self.by}
-        total = math.prod(map(size_of, others.values()))
-        if total <= _LARGE_GRID or not additive:
-            return crossed(others), np.ones(total)
-        places, weights = {name: [np.zeros(1, dtype=np.intp)] for name in others}, [np.ones(1)]
-        for cluster in self.grid.clusters([name for name, column in others.items() if size_of(column) > 1]):
-            part = crossed({name: np.arange(size_of(others[name]), dtype=float) for name in cluster})
-            count = size_of(part[cluster[0]])
-            for name in others:
-                places[name].append(np.asarray(part.get(name, np.zeros(count)), dtype=np.intp))
-            weights.append(np.full(count, 1 / count))
-            weights[0] -= 1
-        return {name: taken(others[name], np.concatenate(places[name])) for name in others}, np.concatenate(weights)
+        sizes = [len(table.weights) for table in tables]
+        parts = [list(range(len(tables)))]
+        if clusters is not None and math.prod(sizes) > _LARGE_GRID:
+            reads = [{name for key in table.columns for name in self.grid.reads(key)} for table in tables]
+            joined = Grid.joined([*clusters, *(read for read, size in zip(reads, sizes, strict=True) if size > 1)])
+            parts = [[at for at, read in enumerate(reads) if read & one and sizes[at] > 1] for one in joined]
+            parts = [*filter(None, parts), []]
+        counts = [math.prod(sizes[at] for at in part) for part in parts]
+        limits.CELLS.check(sum(counts) * copies * (self.model.design.layout.n_dense + 1), "rows times cells")
+        places, weights = np.zeros((len(tables), sum(counts)), dtype=np.intp), np.ones(sum(counts))
+        which = np.repeat(np.arange(len(parts)), counts)
+        for number, part in enumerate(parts):
+            rest, span = np.arange(counts[number]), which == number
+            for at in part:
+                rest, places[at, span] = np.divmod(rest, sizes[at])
+                weights[span] *= tables[at].weights[places[at, span]]
+        signs = np.append(np.ones(len(parts) - 1), 2 - len(parts))
+        columns = {k: taken(c, own) for t, own in zip(tables, places, strict=True) for k, c in t.columns.items()}
+        return _Cell(self.grid.rows(columns, **self.options), weights, which, signs)
 
 
-def _equal(column: Column, value: Column) -> Any:
-    if isinstance(column, Factor) and isinstance(value, Factor):
-        return column.codes == column.levels.index(value.levels[value.codes[0]])
-    return column == value
+def _within(nest: Nest, fixed: Mapping[str, Column], as_in_data: bool) -> _Table:
+    columns, weights = nest.within(fixed, as_in_data)
+    return _Table({key: column for key, column in columns.items() if key not in fixed}, weights / weights.sum())
+
+
+def _largest(x: Any, offset: Floats | None) -> float:
+    dense, slots = x.parts
+    return max(float(np.abs(a).max(initial=0)) for a in (dense, offset, *(s.values for s in slots)) if a is not None)

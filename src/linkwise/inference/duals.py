@@ -31,16 +31,16 @@ def evaluate(node: Node, inputs: Mapping[Node, Dual]) -> Dual:
         case Group(inner=inner) | Unary(operator="+", operand=inner) | Call(function="I", arguments=(inner,)):
             return evaluate(inner, inputs)
         case Unary(operator="-", operand=operand):
-            return _combine("-", Dual(0.0), evaluate(operand, inputs))
+            return combined("-", Dual(0.0), evaluate(operand, inputs))
         case Chain() if set(node.operators) <= set("+-*/^"):
             result = evaluate(node.operands[0], inputs)
             for operator, operand in node.rest:
-                result = _combine(operator, result, evaluate(operand, inputs))
+                result = combined(operator, result, evaluate(operand, inputs))
             return result
         case Call(function="log", arguments=(argument, base)):
-            return _combine("/", _apply("log", evaluate(argument, inputs)), _apply("log", evaluate(base, inputs)))
+            return combined("/", applied("log", evaluate(argument, inputs)), applied("log", evaluate(base, inputs)))
         case Call(function=function, arguments=(argument,)) if function in SMOOTH:
-            return _apply(function, evaluate(argument, inputs))
+            return applied(function, evaluate(argument, inputs))
         case Call(function=function):
             hint = "It takes one argument." if function in SMOOTH else suggestion(function, SMOOTH)
             raise node.error(f"{node.label} is not a coefficient, or a smooth function that can be used here. {hint}")
@@ -50,14 +50,14 @@ def evaluate(node: Node, inputs: Mapping[Node, Dual]) -> Dual:
     )
 
 
-def _apply(function: str, argument: Dual) -> Dual:
+def applied(function: str, argument: Dual) -> Dual:
     value, derivative = SMOOTH[function]
     if not argument.degree:
         return Dual(value(argument.value))
     return Dual(value(argument.value), derivative(argument.value) * argument.gradient, 2)
 
 
-def _combine(operator: str, left: Dual, right: Dual) -> Dual:
+def combined(operator: str, left: Dual, right: Dual) -> Dual:
     (a, da, first), (b, db, second) = left, right
     if operator == "+":
         return Dual(a + b, da + db, max(first, second))

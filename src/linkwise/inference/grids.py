@@ -1,8 +1,8 @@
 """The rows at which effects are evaluated: a reference grid (Searle, Speed & Milliken 1980), or the data."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,11 +11,15 @@ from linkwise import limits
 from linkwise.arrays import Floats, Ints
 from linkwise.data.columns import Column, Factor
 from linkwise.data.frame import Frame, as_frame
+from linkwise.design.responses import ResponseReader
 from linkwise.design.rows import Rows
 from linkwise.errors import DataError, OptionError, suggestion
 from linkwise.fitted.base import FittedModel
+lazy from linkwise.fitted.joint.zero import ZeroModel
 from linkwise.formula.tree import Call, Name, Node
-from linkwise.terms.values import merged_levels, used_levels
+from linkwise.terms.derivatives import varies
+from linkwise.terms.scope import Scope
+from linkwise.terms.values import Columns, Value, level_lookup, merged_levels, used_levels
 
 _LABELLING = ("factor", "as.factor", "relevel", "ordered", "interaction")
 _FEW = 2
@@ -44,24 +48,80 @@ def labels_of(column: Column) -> Any:
     return column.codes == 1 if isinstance(column, Factor) and column.kind == "logical" else column
 
 
+def places_in(column: Column, values: Column) -> Ints:
+    """The place of each entry among some distinct values, or -1."""
+    if isinstance(column, Factor) and isinstance(values, Factor):
+        return level_lookup(column.levels, [values.levels[code] for code in values.codes]).take(column.codes)
+    assert isinstance(column, np.ndarray) and isinstance(values, np.ndarray)
+    places = np.minimum(np.searchsorted(values, column), len(values) - 1)
+    return np.where(values[places] == column, places, -1)
+
+
+def group_columns(model: FittedModel) -> list[str]:
+    """The columns that only name the groups of random effects."""
+    design = model.design
+    read = design.columns_of([*model.predictors, *design.offset_nodes])
+    every = Frame.of_columns(dict.fromkeys(design.sample.columns, np.zeros(1)), "polars")
+    return [name for name in model.shown_columns(every) if name not in read]
+
+
+def counts_of(reader: ResponseReader, rows: Rows) -> Floats:
+    """How many individuals each row stands for: its frequency times its trials, or none if it has no weight."""
+    response = reader.read(rows)
+    counts = np.ones(rows.n_rows) if response.mass is None else (response.mass > 0).astype(float)
+    return math.prod((part for part in (response.frequency, response.trials) if part is not None), start=counts)
+
+
+class _SetScope(Scope):
+    """A variable that is `given` under its label is taken as it is, whatever its columns hold."""
+
+    def value(self, node: Node) -> Value:
+        return self.given[node.label] if node.label in self.given else super().value(node)
+
+
 class Grid:
-    """The typical values of the columns that predictions need, and of any `also` that the model reads."""
+    """The typical values of the columns that predictions need, and of any `also` that the model reads.
+
+    `steps` are the variables, such as cut(x, 3) or I(x > 0), that make a factor of a number. They have values too.
+    """
 
     def __init__(self, model: FittedModel, also: Sequence[str] = ()) -> None:
         design = model.design
         self.model, sample = model, design.sample
-        self.predictors = design.columns_of(model.predictors)
+        self.predictors, self.groups = design.columns_of(model.predictors), group_columns(model)
         self.offsets = [name for name in design.columns_of(design.offset_nodes) if name not in self.predictors]
+        derived = {node.label: node for node in model.predictors if not isinstance(node, Name)}
         for name in also:
-            if name not in (*sample.columns, *self.offsets):
+            if name not in (*sample.columns, *self.offsets, *derived):
                 raise OptionError(f"'{name}' is not a predictor in the model. {suggestion(str(name), self.predictors)}")
-        names = list(dict.fromkeys([*self.predictors, *self.offsets, *also]))
+        names = list(dict.fromkeys([*self.predictors, *self.offsets, *(name for name in also if name not in derived)]))
         nodes = [*sample.variables.free, *sample.variables.factors]
         labelled = {name for node in nodes if node.label in sample.levels for name in _labelled(node)}
-        parts = sample.each(partial(_summaries, names, labelled, sample.roles.frequency, sample.roles.weights))
-        self.variables = {
-            name: _merged([part[name] for part in parts], name in labelled, name in self.offsets) for name in names
-        }
+        parts = sample.each(partial(_summaries, names, derived, labelled, design.reader))
+        found = {key: _merged([part[key] for part in parts], key in labelled, key in self.offsets) for key in parts[0]}
+        numbers = {name for name in names if not found[name].is_categorical and size_of(found[name].typical) == 1}
+        self.steps = {key: node for key, node in derived.items() if key in found and _reads([node]) & numbers}
+        self._flat = set(derived) & set(found)
+        self.variables = {key: found[key] for key in (*names, *self.steps)}
+        for name in set(also) - set(self.variables):
+            raise OptionError(f"Name a column, not {name}. {suggestion(name, self.predictors)}")
+
+    def node(self, key: str) -> Node:
+        return self.steps.get(key) or Name(key, 0, key)
+
+    def reads(self, key: str) -> set[str]:
+        return _reads([self.node(key)])
+
+    def is_stepped(self, name: str) -> bool:
+        """Whether the model sees this number only through steps."""
+        nodes = [*self.model.predictors, *self.model.design.offset_nodes]
+        return all(node.label in self._flat for node in nodes if name in _reads([node])) and name in self.predictors
+
+    def stands_for(self, name: str) -> list[str]:
+        keys = [key for key in self.steps if name in self.reads(key)]
+        is_number = size_of(self.variables[name].typical) == 1
+        are_factors = all(size_of(self.variables[key].typical) > 1 for key in keys)
+        return keys if is_number and are_factors and self.is_stepped(name) else [name]
 
     def given(self, at: Mapping[str, Any] | None) -> dict[str, Column]:
         """The user's values for some columns, each as a column of its own length."""
@@ -78,24 +138,49 @@ class Grid:
     def rows(self, columns: Mapping[str, Column], **options: Any) -> Rows:
         """For columns of equal length, in the units of the data."""
         frame = Frame.of_columns(columns or {"": np.zeros(1)}, "polars")
-        return self.model.new_rows(frame, columns, **options)
+        rows = self.model.new_rows(frame, columns, **options)
+        if not (steps := [node for key, node in self.steps.items() if key in columns]):
+            return rows
+        # The design looks inside I() for a number.
+        inner = {
+            node.children[0].label: columns[node.label]
+            for node in steps
+            if isinstance(node, Call) and node.function == "I" and not isinstance(columns[node.label], Factor)
+        }
+        return Rows(_SetScope(frame, rows.scope.learnt, {**rows.scope.given, **inner}), rows.at, rows.levels)
 
-    def data(self, what: str) -> tuple[dict[str, Column], Floats]:
-        """The rows of the fit, and the frequency of each."""
-        rows = self.model.design.weighty_rows(what)
-        names = dict.fromkeys([*self.variables, *self.model.shown_columns(rows.scope.frame)])
-        frequency = rows.optional(self.model.design.sample.roles.frequency)
-        return {name: _column(rows, name) for name in names}, np.ones(rows.n_rows) if frequency is None else frequency
+    def data(self, what: str, with_groups: bool) -> tuple[dict[str, Column], Floats]:
+        """The rows of the fit, and how many individuals each stands for."""
+        design = self.model.design
+        rows, keys = design.weighty_rows(what), [*self.variables, *(self.groups if with_groups else ())]
+        return {key: column_of(rows, self.node(key)) for key in keys}, counts_of(design.reader, rows)
 
-    def clusters(self, names: Sequence[str]) -> list[list[str]]:
-        """Groups of columns such that no term of the model reads columns of two groups."""
-        groups = [{name} for name in names]
-        for _, design in self.model.designs:
-            for term in (*design.formula.terms, *((smooth,) for smooth in design.formula.smooths)):
-                read = {name.name for node in term for name in node.names}
-                joined = set().union(*(group for group in groups if group & read))
-                groups = [group for group in groups if not group & read] + [joined] * bool(joined)
-        return [[name for name in names if name in group] for group in groups]
+    @cached_property
+    def terms(self) -> list[set[str]]:
+        """The columns that each term of the model reads."""
+        formulas = [design.formula for _, design in self.model.designs]
+        singles = [(node,) for formula in formulas for node in (*formula.smooths, *formula.bars, *formula.offsets)]
+        return [_reads(term) for term in (*(term for formula in formulas for term in formula.terms), *singles)]
+
+    def clusters(self, has_zeros: bool) -> list[set[str]]:
+        """Sets of columns whose effects add up on the scale of the link. The log of an overall mean is not linear in
+        the zero part nor, in a hurdle, in the count's.
+        """
+        model = self.model
+        curved = model.designs[not model.rows.hurdle :] if has_zeros and isinstance(model, ZeroModel) else []
+        return self.joined([*self.terms, *(_reads([*d.formula.variables, *d.offset_nodes]) for _, d in curved)])
+
+    @staticmethod
+    def joined(sets: Iterable[set[str]]) -> list[set[str]]:
+        """With any that overlap made one."""
+        groups: list[set[str]] = []
+        for one in sets:
+            groups = [g for g in groups if not g & one] + [one.union(*(g for g in groups if g & one))]
+        return groups
+
+
+def _reads(nodes: Iterable[Node]) -> set[str]:
+    return {name.name for node in nodes for name in node.names}
 
 
 def crossed(columns: Mapping[str, Column]) -> dict[str, Column]:
@@ -118,21 +203,24 @@ def _labelled(node: Node) -> Iterator[str]:
             yield from _labelled(child)
 
 
-def _column(rows: Rows, name: str) -> Column:
-    value = rows.scope.value(Name(name, 0, name))
+def column_of(rows: Rows, node: Node) -> Column:
+    value = rows.scope.variable(node)
     assert isinstance(value, np.ndarray | Factor)
     return taken(value, rows.at)
 
 
 def _summaries(
-    names: list[str], labelled: set[str], frequency: Node | None, weights: Node | None, rows: Rows
+    names: list[str], derived: dict[str, Node], labelled: set[str], reader: ResponseReader, rows: Rows
 ) -> dict[str, Any]:
-    counts = np.ones(rows.n_rows) if frequency is None else rows.number(frequency)
-    if weights is not None:
-        counts = counts * (rows.number(weights) > 0)
+    counts, scope = counts_of(reader, rows), rows.scope
+    steps = {
+        key: node
+        for key, node in derived.items()
+        if not isinstance(scope.variable(node), Columns) and not any(varies(scope, node, n.name) for n in node.names)
+    }
     found: dict[str, Any] = {}
-    for name in names:
-        if isinstance(column := _column(rows, name), Factor):
+    for name, node in ({name: Name(name, 0, name) for name in names} | steps).items():
+        if isinstance(column := column_of(rows, node), Factor):
             found[name] = Factor(np.zeros(0, dtype=int), column.levels, column.kind), used_levels(column)
             continue
         known = ~np.isnan(column) & (counts > 0)

@@ -15,7 +15,7 @@ from linkwise.design.rows import Rows
 from linkwise.errors import OptionError, listing, suggestion
 from linkwise.fitted.base import FittedModel
 from linkwise.formula.tree import Name
-from linkwise.inference.grids import Grid, crossed, size_of, taken
+from linkwise.inference.grids import Grid, counts_of, crossed, size_of, taken
 from linkwise.terms.values import level_lookup
 
 MOST_CURVES = 8
@@ -98,7 +98,7 @@ class Slice:
         values = rows.number(_name(by))
         if len(np.unique(values[:1000])) <= 5 and len(distinct := np.unique(values)) <= 5:
             return np.asarray(distinct)
-        frequency = rows.optional(sample.roles.frequency)
+        frequency = counts_of(self.model.design.reader, rows)
         return np.asarray(np.unique(np.quantile(values, _SPLITS, method="inverted_cdf", weights=frequency)))
 
     def columns(self) -> dict[str, Column]:

@@ -84,7 +84,7 @@ class Effects(FitCore):
         averages = self._averages(by, at, average, options)
         request = Request.of(averages.model, level, method, replicates, seed)
         table = interval_table(averages.model, averages.means(_scale(scale)), request)
-        return self._table(beside(averages.cells | averages.held(), table))
+        return self._table(beside(averages.shown(), table))
 
     @computing
     def contrasts(
@@ -114,9 +114,7 @@ class Effects(FitCore):
         averages = self._averages([*compared, *as_list(within)], at, average, options)
         request = Request.of(averages.model, level, method, replicates, seed)
         kind = choose("kind", str(kind).replace(" ", "_").replace("-", "_"), KINDS)
-        return self._table(
-            contrast_table(averages, compared, averages.means(_scale(scale)), kind, reference, adjust, request)
-        )
+        return self._table(contrast_table(averages, compared, _scale(scale), kind, reference, adjust, request))
 
     @computing
     def slopes(
@@ -135,7 +133,7 @@ class Effects(FitCore):
     ) -> Any:
         """The change in the mean for each unit of `variable`, averaged over the data, or over each group of `by`.
 
-        `at` sets predictors to given values first. `average="grid"` takes the slope at typical values, as `means` does.
+        `at` sets predictors to given values first. `average="grid"` gives the slope of the grid's `means`.
         The test is Wald's, of a zero slope.
         """
         averages = self._averages(by, at, average, options)
@@ -143,7 +141,7 @@ class Effects(FitCore):
         table = interval_table(model, slopes, Request.of(model, level, method, replicates, seed))
         table["statistic"] = table["estimate"] / table["std_error"]
         table["p_value"] = p_values(table["statistic"], model.reference_df(slopes))
-        return self._table(beside(averages.cells | averages.held(), {"term": [variable] * slopes.size} | table))
+        return self._table(beside(averages.shown(), {"term": [variable] * slopes.size} | table))
 
     def _averages(self, by: Any, at: Mapping[str, Any] | None, average: str, options: dict[str, Any]) -> Averages:
         if at is not None and not isinstance(at, Mapping):

@@ -19,11 +19,12 @@ from linkwise.errors import MethodError, OptionError, explained, explained_metho
 from linkwise.families import Family, Link
 from linkwise.formula.model import Formula
 from linkwise.inference.averages import Averages
+from linkwise.inference.grids import group_columns
 from linkwise.inference.intervals import Request, interval_table
 from linkwise.inference.reference import checked_level, critical_value
 from linkwise.inference.wald import symmetric
 from linkwise.models.computing import computing
-from linkwise.models.core import checked_coefficients
+from linkwise.models.core import as_list, checked_coefficients
 from linkwise.models.fitters import read_arguments
 from linkwise.models.showing_groups import ShowingGroups
 lazy from linkwise.fitted.mixed.checks import refuse_quasi
@@ -89,8 +90,10 @@ class GlmmFit(ShowingGroups):
         )
 
     def _averages(self, by: Any, at: Mapping[str, Any] | None, average: str, options: dict[str, Any]) -> Averages:
-        # The data's own rows name their groups, but a mean or a slope is not about those groups.
-        return super()._averages(by, at, average, options | {"group": options.get("group") or "typical"})
+        # The data's own rows name their groups, but a mean or a slope is about a group only if it is asked by group.
+        is_by_group = set(group_columns(self._model)) & {*as_list(by), *(at if isinstance(at, Mapping) else ())}
+        group = options.get("group") or ("known" if is_by_group else "typical")
+        return super()._averages(by, at, average, options | {"group": group})
 
 
 @explained

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+lazy from scipy import sparse
 
 from linkwise import limits
 from linkwise.arrays import Floats, Ints
@@ -128,6 +129,21 @@ class GroupEstimands(Estimands):
             shift = values + members.times(modes.problem, modes.values) - jacobian @ params
             fixed = LinearEstimands(jacobian, shift, fixed.scale, fixed.estimable)
         return GroupEstimands(modes, fixed, members, partitions)
+
+    @staticmethod
+    def pooled(sums: Sequence[Sequence[tuple[Any, Floats]]]) -> tuple[Estimands, Any]:
+        """The known effects in weighted sums of rows: a row for each sum and group, and the matrix that adds them."""
+        parts = [(at, rows._members.known(), weights) for at, one in enumerate(sums) for rows, weights in one]
+        keys = np.hstack([[np.full(len(weights), at), *members.codes] for at, members, weights in parts])
+        (owners, *codes), which = np.unique(keys, axis=1, return_inverse=True)
+        if not (np.array(codes) >= 0).any(axis=0).all():
+            raise MethodError("Means and slopes by group are for groups that the fit has seen. Use predict().")
+        limits.CELLS.check((size := len(owners)) ** 2, "pairs of groups")
+        each = zip(*([own * weights for own in members.columns] for _, members, weights in parts), strict=True)
+        columns = [np.array([np.bincount(which, row) for row in np.hstack(term)]) for term in each]
+        nothing = LinearEstimands(np.zeros((size, 1)))
+        effects = GroupEstimands(sums[0][0][0]._modes, nothing, Members(columns, codes), lambda: codes)
+        return effects, sparse.csr_array((np.ones(size), (owners, np.arange(size))))
 
     def at(self, params: Floats) -> tuple[Floats, Floats]:
         return self._linear.at(params)

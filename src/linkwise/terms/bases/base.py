@@ -138,6 +138,10 @@ class Basis(ABC):
     def derivative(self, x: Floats, order: int = 1) -> Floats:
         raise MethodError("Only a smooth of one covariate has a derivative. Ask for slopes in one covariate instead.")
 
+    def slopes(self, x: Floats, change: Floats) -> Floats:
+        """The rate of change of `matrix(x)`, given that of each covariate in a column of `change`."""
+        return self.derivative(x) * change
+
     def summary(self, x: Floats, counts: Floats | None = None) -> Summary:
         """The summary of `matrix(x)`, with each row taken `counts` times, without holding that matrix."""
         total = Summary(np.zeros(self.size), 0.0)

@@ -33,16 +33,26 @@ class Kernel:
     def standardised(self, x: Floats) -> Floats:
         return (x.reshape(len(x), self.dimension) - self.centre) / self.unit
 
-    def polynomials(self, x: Floats) -> Floats:
-        """The unpenalised monomials at x, with the first covariate's power changing fastest."""
+    def polynomials(self, x: Floats, along: int | None = None) -> Floats:
+        """The unpenalised monomials at x, the first covariate's power changing fastest, or their slopes `along` one."""
         factors = combinations_with_replacement(range(self.dimension + 1), self.order - 1)
         powers = sorted(([chosen.count(j) for j in range(self.dimension)] for chosen in factors), key=lambda p: p[::-1])
         columns = self.standardised(x).T
         values = np.ones((len(powers), len(x)))
         for value, exponents in zip(values, powers, strict=True):
-            for column, exponent in zip(columns, exponents, strict=True):
-                value *= column**exponent
+            for at, (column, exponent) in enumerate(zip(columns, exponents, strict=True)):
+                value *= exponent * column ** max(exponent - 1, 0) / self.unit if at == along else column**exponent
         return values.T
+
+    def slopes(self, x: Floats, change: Floats) -> Floats:
+        """The rate of change of `at`, which is zero at a knot."""
+        points, knots, change = self.standardised(x), self.standardised(self.knots), change / self.unit
+        squares, half_power = cdist(points, knots, "sqeuclidean"), self.order - self.dimension / 2
+        in_log = half_power * self.at(x)
+        if not self.dimension % 2:
+            in_log -= (-squares) ** int(half_power)
+        outward = sum((points[:, [at]] - knots[:, at]) * change[:, [at]] for at in range(self.dimension))
+        return np.asarray(2 * outward * in_log / (squares + (squares == 0)))
 
     def at(self, x: Floats) -> Floats:
         """The kernel about each knot at each row of x."""
@@ -127,4 +137,11 @@ class Radial(TabledBasis):
         values = self.kernel.polynomials(x) @ self.polynomial
         for rows in row_blocks(len(x), len(self.weights) // 4 + 1):
             values[rows] += self.kernel.at(x[rows]) @ self.weights
+        return np.asarray(values)
+
+    def slopes(self, x: Floats, change: Floats) -> Floats:
+        monomials = sum(self.kernel.polynomials(x, at) * own[:, None] for at, own in enumerate(change.T))
+        values = monomials @ self.polynomial
+        for rows in row_blocks(len(x), len(self.weights) // 4 + 1):
+            values[rows] += self.kernel.slopes(x[rows], change[rows]) @ self.weights
         return np.asarray(values)

@@ -39,6 +39,12 @@ class Tensor(Basis):
     def matrix(self, x: Floats) -> Floats:
         return _row_products(self._factors(x))
 
+    def slopes(self, x: Floats, change: Floats) -> Floats:
+        factors, cuts = self._factors(x), np.cumsum(self.dimensions[:-1])
+        each = enumerate(zip(self.margins, np.split(x, cuts, axis=1), np.split(change, cuts, axis=1), strict=True))
+        terms = ([*factors[:at], margin.slopes(*own), *factors[at + 1 :]] for at, (margin, *own) in each)
+        return np.asarray(sum(map(_row_products, terms)))
+
     def reflected(self, mirror: Floats) -> Basis:
         return Reflected(self, mirror)
 
@@ -73,6 +79,9 @@ class Reflected(Basis):
             block = self.whole.matrix(x[rows])
             np.subtract(block[:, 1:], np.outer(block @ self.mirror, self.mirror[1:]), out=values[rows])
         return values
+
+    def slopes(self, x: Floats, change: Floats) -> Floats:
+        return self.whole.slopes(x, change) @ reflection(self.mirror)
 
     def reflected(self, mirror: Floats) -> Basis:
         return Reflected(self, mirror)

@@ -86,3 +86,9 @@ def test_dates_as_groups_and_as_a_trend():
 def test_what_has_no_one_meaning_is_refused(term, reason):
     with pytest.raises(lw.FormulaError, match=reason):
         lw.glm(f"y ~ I({term})", TABLE)
+
+
+def test_a_slope_is_per_unit_of_its_own_column():
+    fit = lw.glm("y ~ I(left - day)", TABLE)
+    assert fit.slopes("day")["estimate"][0] == approx(-86_400 * fit.coef[1], rel=1e-4)
+    assert fit.slopes("left")["estimate"][0] == approx(fit.coef[1], rel=1e-4)

@@ -10,10 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from linkwise.arrays import Floats
+from linkwise.data.times import SECONDS, Kind, converted
 from linkwise.formula.tree import Call, Chain, Group, Name, Node, Unary
 from linkwise.terms.maths import SECOND_DERIVATIVES, SMOOTH
 from linkwise.terms.operators import ARITHMETIC
 from linkwise.terms.scope import Scope
+from linkwise.terms.units import common_kinds, result_kind
 from linkwise.terms.values import Columns
 
 
@@ -62,6 +64,10 @@ def _jet(scope: Scope, node: Node, name: str) -> _Jet:
     def of(part: Node) -> _Jet:
         return _jet(scope, part, name)
 
+    def chosen(part: Node) -> _Jet:
+        """An argument of a function that chooses among them, in the unit of its result."""
+        return _in_unit(of(part), scope.kind(part), common_kinds([scope.kind(part), scope.kind(node)])[0])
+
     transform: Any = scope.learnt.transforms.get(node.label)
     match node:
         case Name():
@@ -71,16 +77,23 @@ def _jet(scope: Scope, node: Node, name: str) -> _Jet:
         case Group(inner=inner) | Unary(operand=inner) | Call(function="I" | "as.numeric", arguments=(inner,)):
             return of(inner)
         case Chain():
-            return reduce(lambda left, step: _combined(step[0], left, of(step[1])), node.rest, of(node.operands[0]))
+            jet, kind = of(node.operands[0]), scope.kind(node.operands[0])
+            for operator, operand in node.rest:
+                kinds = [kind, scope.kind(operand)]
+                jet = _combined(operator, *map(_in_unit, (jet, of(operand)), kinds, common_kinds(kinds), strict=True))
+                kind = result_kind(operator, *kinds)
+            return jet
+        case Call(function="as.Date" | "as.POSIXct", arguments=(inner,)):
+            return _in_unit(of(inner), scope.kind(inner), scope.kind(node))
         case Call(function=function, arguments=(inner,)) if function in SMOOTH:
             return _applied(function, of(inner))
         case Call(function="log"):
             return _combined("/", *(_applied("log", of(part)) for part in _matched(node, "x", "base")))
         case Call(function="ifelse"):
             test, *sides = _matched(node, "test", "yes", "no")
-            return _Jet(*(np.where(scope.numbers(test) != 0, *pair) for pair in zip(*map(of, sides), strict=True)))
+            return _Jet(*(np.where(scope.numbers(test) != 0, *pair) for pair in zip(*map(chosen, sides), strict=True)))
         case Call(function="pmax" | "pmin" | "cbind"):
-            parts = list(map(of, node.arguments))
+            parts = list(map(chosen, node.arguments))
             values, *slopes = (np.array([np.broadcast_to(p[at], value.shape[-1:]) for p in parts]) for at in range(3))
             if node.function == "cbind":
                 return _Jet(value, *(slope.reshape(value.shape) for slope in slopes))
@@ -94,6 +107,11 @@ def _jet(scope: Scope, node: Node, name: str) -> _Jet:
             slopes = transform.slopes(x.value, np.broadcast_to(x.first, x.value.shape))
             return _Jet(value, np.reshape(slopes, value.shape), np.nan)
     raise node.error(f"The slope of {node.label} is not known. Compute it as a column of the data.")
+
+
+def _in_unit(jet: _Jet, found: Kind, wanted: Kind) -> _Jet:
+    ratio = SECONDS[found] / SECONDS[wanted] if found in SECONDS else 1.0
+    return _Jet(converted(jet.value, found, wanted), ratio * jet.first, ratio * jet.second)
 
 
 def _composed(value: Any, inner: _Jet, first: Any, second: Any = 0.0) -> _Jet:

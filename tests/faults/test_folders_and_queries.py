@@ -1,8 +1,11 @@
 """The rows that are fitted are all those of a folder or a query, once each."""
 
+import io
 import pickle
 import tempfile
+import time
 
+import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -181,3 +184,36 @@ def test_the_parts_of_a_lazy_prediction_have_the_same_columns(people, fitter, te
     parts = dd.from_pandas(pd.concat([new[:1].to_pandas(), new.to_pandas()], ignore_index=True), npartitions=5)
     predict(parts.loc[parts.index > 0]).to_parquet(tmp_path, write_index=False)
     assert_frame_equal(pl.read_parquet(tmp_path), expected)
+
+
+def test_the_local_scheduler_does_not_race_with_slow_pickling(people, monkeypatch):
+    class Slow(pickle.Pickler):
+        def reducer_override(self, value):
+            time.sleep(0.003 * isinstance(value, np.ndarray))
+            return NotImplemented
+
+    def dumps(value, *arguments, **options):
+        if options or not isinstance(value, list):
+            return dump(value, *arguments, **options)
+        Slow(buffer := io.BytesIO(), *arguments).dump(value)
+        return buffer.getvalue()
+
+    delays, dump, load = np.random.default_rng(0), pickle.dumps, pickle.loads
+
+    def loads(*arguments, **options):
+        time.sleep(0.02 * delays.random())
+        return load(*arguments, **options)
+
+    monkeypatch.setattr(pickle, "dumps", dumps)
+    monkeypatch.setattr(pickle, "loads", loads)
+    with dask.config.set(scheduler="threads", num_workers=32):
+        fit = lw.glm("y ~ x", dd.from_pandas(people.to_pandas(), npartitions=16), "poisson", frequency="id")
+    assert fit.coef == approx(lw.glm("y ~ x", people, "poisson", frequency="id").coef)
+
+
+def test_parts_need_not_all_have_a_stored_index(tmp_path):
+    rows = pd.DataFrame({"x": [1.0, 2, 3, 5], "y": [2.0, 1, 4, 4]})
+    rows.to_parquet(tmp_path / "a.parquet")
+    rows.iloc[[0, 3, 1]].to_parquet(tmp_path / "b.parquet")
+    fit = lw.glm("y ~ .", tmp_path)
+    assert (fit.names, fit.nobs) == (("(Intercept)", "x"), 7)

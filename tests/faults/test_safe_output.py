@@ -59,6 +59,12 @@ def test_the_data_are_not_replaced_by_another_name(file, link, command, name, tm
     assert file.read_bytes() == (tmp_path / name).read_bytes() == before
 
 
+def test_a_report_does_not_replace_the_data_of_its_fit(file):
+    export = file.rename(file.with_suffix(".html"))
+    with pytest.raises(lw.OptionError, match="overwrite the data"):
+        lw.glm("y ~ x", export).report(export)
+
+
 @posix
 def test_a_link_does_not_lead_a_report_onto_a_part_of_a_folder(data, tmp_path):
     (tmp_path / "parts").mkdir()

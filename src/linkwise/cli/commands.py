@@ -116,7 +116,7 @@ def predict(
 @shared.model
 def plot(data: str, formula: str, variable: str | None, output: str, at: tuple[str, ...], **options: Any) -> None:
     """Draw the effect of VARIABLE, with its band and the data."""
-    target = writable(output, PICTURES, [expanded(Path(data))])
+    target = writable(output, PICTURES, expanded(Path(data)))
     fitted = fit_model(data, formula, options)
     options["prediction"] |= options.pop("interval") == "prediction"
     options["data"] = not options.pop("no_data")
@@ -138,7 +138,7 @@ def plot(data: str, formula: str, variable: str | None, output: str, at: tuple[s
 @shared.model
 def report(data: str, formula: str, output: str, **options: Any) -> None:
     """Write one self-contained HTML page about the model."""
-    writable(output, PAGES, [expanded(Path(data))])
+    writable(output, PAGES, expanded(Path(data)))
     fitted = fit_model(data, formula, options)
     fitted.report(output, **_given(options))
     print(f"Wrote {printable(output)}")

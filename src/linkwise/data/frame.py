@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, Literal
 lazy import json
 
@@ -46,6 +47,8 @@ class Frame:
     """The rows' labels, if they came from pandas."""
     index_names: tuple[str, ...] = ()
     """The columns in which pandas stored an index."""
+    path: Path | None = None
+    """The file that a fitter read it from, which output must not replace."""
     _rows_before, _partition = 0, ""
 
     def __init__(self, source: Any, headers: Iterable[object], n_rows: int, library: Library) -> None:

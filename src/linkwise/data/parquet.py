@@ -24,13 +24,13 @@ def scan_files(parts: Parts) -> pl.LazyFrame:
     first = schemas[files[0]]
     for file, schema in schemas.items():
         for name in {**first, **schema}:
-            if name not in first or name not in schema:
+            if (name not in first or name not in schema) and not name.startswith("__index_level_"):
                 raise DataError(
                     f"Only one of {files[0]} and {file} has the column '{name}', and all parts must have the same "
                     'columns. To take it as missing, use polars.scan_parquet with missing_columns="insert".'
                 )
     for name in first:
-        if len(kinds := {_kind(schema[name]) for schema in schemas.values()} - {"Null"}) > 1:
+        if len(kinds := {_kind(schema.get(name, pl.Null())) for schema in schemas.values()} - {"Null"}) > 1:
             raise DataError(
                 f"The column '{name}' is of different types ({', '.join(sorted(kinds))}) in {files[0]} and the parts "
                 "after it. Write them again with one type."

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 from linkwise.data.frame import Frame, Kind, Library
@@ -16,6 +17,7 @@ class Partitions(ABC):
     library: Library
     index_names: tuple[str, ...] = ()
     """The columns in which pandas stored an index."""
+    path: Path | None = None
     is_ordered = True
     """Whether the rows have an order that the caller can know, as they have not after a join."""
 

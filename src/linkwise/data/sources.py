@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from linkwise.data.frame import Frame, as_frame
 from linkwise.data.libraries import library_of
 from linkwise.data.partitions import Partitions
 lazy from linkwise.data.clusters import DaskPartitions
-lazy from linkwise.data.folders import parquet_files
+lazy from linkwise.data.folders import expanded, parquet_files
 lazy from linkwise.data.streams import Stream
 
 __all__ = ["Partitions", "Source", "as_source", "index_names", "lazy_source"]
@@ -18,7 +19,9 @@ type Source = Frame | Partitions
 
 def as_source(data: Any) -> Source:
     if isinstance(data, str | os.PathLike):
-        data = Stream(files) if (files := parquet_files(data)) else data
+        source = as_source(Stream(files)) if (files := parquet_files(data)) else as_frame(data)
+        source.path = expanded(Path(data)).absolute()
+        return source
     lazy = lazy_source(data)
     if lazy is None:
         return _snapshot(data)

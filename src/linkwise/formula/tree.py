@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from linkwise.errors import FormulaError
+from linkwise.errors import FormulaError, printable
 
 _SYNTACTIC = re.compile(r"(?:[^\W\d_]|\.(?!\d))[\w.]*")
 _UNSPACED = {"^", ":", "/", "%%", "%/%"}
@@ -168,7 +168,7 @@ def error_at(source: str, position: int, message: str) -> FormulaError:
     """An error that shows the text around a place, with a caret under it."""
     start = max(0, position - 60)
     shown = re.sub(r"\s", " ", source[start : position + 40])
-    return FormulaError(f"{message}\n  {shown}\n  {' ' * (position - start)}^")
+    return FormulaError(f"{message}\n  {shown}\n  {' ' * len(printable(shown[: position - start]))}^")
 
 
 def _spell_number(value: float) -> str:

@@ -44,7 +44,7 @@ class Showing(Plotting):
         It has the model, the coefficients with intervals by `method`, tests by term, effect plots, the checks in
         plain words, and a paragraph on the methods for a paper.
         """
-        target = writable(path, PAGES, ())
+        target = writable(path, PAGES, self._model.design.sample.source.path)
         write(target, Reporter(self._whole, level, method, seed).page(title).encode())
         return target
 

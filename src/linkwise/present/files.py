@@ -3,7 +3,7 @@
 import io
 import os
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,7 @@ _UNDATED: frozendict[str, Any] = frozendict(
 """So that the same plot is the same file."""
 
 
-def writable(location: str | os.PathLike[str], endings: Sequence[str], inputs: Iterable[Path]) -> Path:
+def writable(location: str | os.PathLike[str], endings: Sequence[str], data: Path | None) -> Path:
     """To be asked before the work is done."""
     if not isinstance(location, str | os.PathLike):
         raise OptionError(f"Give the path of a file to write, not {type(location).__name__}.")
@@ -29,7 +29,7 @@ def writable(location: str | os.PathLike[str], endings: Sequence[str], inputs: I
         raise OptionError(f"{path} is a folder. Give the name of a file.")
     if not path.parent.is_dir():
         raise OptionError(f"{path} cannot be written, because there is no folder {path.parent}. Make it first.")
-    if path.exists() and any(file.exists() and path.samefile(file) for file in inputs):
+    if data is not None and data.exists() and path.exists() and path.samefile(data):
         raise OptionError(f"Writing {path} would overwrite the data. Choose another name.")
     for name in (path, path.resolve()):
         if name.suffix.lower() not in endings and not (_is_stream(path) and endings == PAGES):

@@ -125,8 +125,8 @@ class Averages:
 
         def means(of_answers: bool, clusters: list[set[str]] | None) -> list[tuple[Mean, Rows]]:
             return [
-                (Mean(self._predicted(rows, scale), *rest, of_answers), rows)
-                for rows, *rest in self._each_cell(slope, clusters)
+                (Mean(self._predicted(rows, scale), weights, parts, signs, of_answers), rows)
+                for rows, weights, parts, signs in self._each_cell(slope, clusters)
             ]
 
         def is_infinite(mean: Mean) -> Any:

@@ -15,11 +15,11 @@ from linkwise.design.responses import ResponseReader
 from linkwise.design.rows import Rows
 from linkwise.errors import DataError, OptionError, suggestion
 from linkwise.fitted.base import FittedModel
-lazy from linkwise.fitted.joint.zero import ZeroModel
 from linkwise.formula.tree import Call, Name, Node
 from linkwise.terms.derivatives import varies
 from linkwise.terms.scope import Scope
 from linkwise.terms.values import Columns, Value, level_lookup, merged_levels, used_levels
+lazy from linkwise.fitted.joint.zero import ZeroModel
 
 _LABELLING = ("factor", "as.factor", "relevel", "ordered", "interaction")
 _FEW = 2

@@ -95,7 +95,7 @@ class _Sums(Estimands):
     def at(self, params: Floats) -> tuple[Floats, Floats]:
         found = [one.at(params, self._fitted) for one in self._sums]
         rows = [sum(rows.pullback(params, slopes) for rows, slopes in gradient) for _, gradient in found]
-        return np.array([value for value, _ in found]), np.reshape(rows, (self.size, len(params)))
+        return np.array([value for value, _ in found]), np.array(rows).reshape(self.size, len(params))
 
     def take(self, which: Ints) -> Estimands:
         assert self.estimable is not None

@@ -36,7 +36,7 @@ class Combined(Basis):
         return np.asarray((self.weights.T @ self.whole.matrix(x).T).T)
 
     def slopes(self, x: Floats, change: Floats) -> Floats:
-        return self.whole.slopes(x, change) @ self.weights
+        return np.asarray(self.whole.slopes(x, change) @ self.weights)
 
     def reflected(self, mirror: Floats) -> Basis:
         return Combined(self.whole, self.weights @ reflection(mirror))

@@ -141,7 +141,7 @@ class Radial(TabledBasis):
 
     def slopes(self, x: Floats, change: Floats) -> Floats:
         monomials = sum(self.kernel.polynomials(x, at) * own[:, None] for at, own in enumerate(change.T))
-        values = monomials @ self.polynomial
+        values = np.asarray(monomials) @ self.polynomial
         for rows in row_blocks(len(x), len(self.weights) // 4 + 1):
             values[rows] += self.kernel.slopes(x[rows], change[rows]) @ self.weights
         return np.asarray(values)

@@ -81,7 +81,7 @@ class Reflected(Basis):
         return values
 
     def slopes(self, x: Floats, change: Floats) -> Floats:
-        return self.whole.slopes(x, change) @ reflection(self.mirror)
+        return np.asarray(self.whole.slopes(x, change) @ reflection(self.mirror))
 
     def reflected(self, mirror: Floats) -> Basis:
         return Reflected(self, mirror)

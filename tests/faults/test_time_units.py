@@ -92,3 +92,11 @@ def test_a_slope_is_per_unit_of_its_own_column():
     fit = lw.glm("y ~ I(left - day)", TABLE)
     assert fit.slopes("day")["estimate"][0] == approx(-86_400 * fit.coef[1], rel=1e-4)
     assert fit.slopes("left")["estimate"][0] == approx(fit.coef[1], rel=1e-4)
+
+
+def test_result_tables_show_dates_and_integers():
+    data = TABLE.assign(week=DAY.date[ROW // 20 * 7], arm=ROW % 2)
+    fit = lw.glm("y ~ factor(week) + factor(arm)", data)
+    assert fit.means("week")["week"].to_list() == list(DAY[[0, 7, 14]])
+    assert fit.means("arm")["arm"].dtype == np.int64
+    assert fit.contrasts("week", reference=DAY.date[7])["term"][0] == "2024-03-01 - 2024-03-08"

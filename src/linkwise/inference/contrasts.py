@@ -9,20 +9,20 @@ import numpy as np
 
 from linkwise import limits
 from linkwise.arrays import Floats, Ints
-from linkwise.data.columns import Column, Factor, number_label
+from linkwise.data.columns import Column, Factor
 from linkwise.data.tables import Table
 from linkwise.errors import MethodError, OptionError, suggestion
 from linkwise.families.links import LINKS, Link
 from linkwise.fitted.base import FittedModel
 from linkwise.fitted.estimands import EXPONENTIAL, Estimands, Scale, WithEffects
 from linkwise.inference.averages import Averages
-from linkwise.inference.grids import labels_of, taken
+from linkwise.inference.grids import taken
 from linkwise.inference.hypotheses import signed_statistics
 from linkwise.inference.intervals import Request, interval_table
 from linkwise.inference.multiplicity import Adjustment
 from linkwise.inference.retransformation import Retransformation
 from linkwise.inference.wald import estimates
-from linkwise.terms.values import label_of
+from linkwise.terms.values import label_of, value_label
 
 KINDS = frozendict({"difference": "identity", "ratio": "log", "odds_ratio": "logit"})
 """Each is a difference under this link."""
@@ -82,12 +82,14 @@ def contrast_table(
 ) -> Table:
     """Compares the cells of `by` within each cell of the other columns of `averages`."""
     model, keys, link = averages.model, averages.keys(by), LINKS[KINDS[kind]]
-    labels = _cell_labels([averages.cells[key] for key in keys])
+    labels = _cell_labels(model, {key: averages.cells[key] for key in keys})
     if len(labels) < 2 or (len(set(labels)) < 2 and by[0] not in averages.given):
         raise OptionError(
             f"'{by[0]}' is a number, so say which values to compare, as in at={{'{by[0]}': [1, 2]}}, or use slopes()."
         )
-    others = _cell_labels([column for key, column in averages.cells.items() if key not in keys]) or [""] * len(labels)
+    others = _cell_labels(model, {key: cell for key, cell in averages.cells.items() if key not in keys}) or [""] * len(
+        labels
+    )
     first, second = _pairs(labels, others, reference, len(model.params))
     undo = None if kind == "difference" else Retransformation(model.design.reader.node)
     undo = undo if undo and undo.applies else None
@@ -117,7 +119,7 @@ def contrast_table(
         "p_value": adjustment.p_values(statistics, df),
     }
     term = [labels[one] + joint + labels[other] for one, other in zip(first, second, strict=True)]
-    return beside({name: taken(column, first) for name, column in shown.items()}, {"term": term} | table | tests)
+    return beside(model, {name: taken(column, first) for name, column in shown.items()}, {"term": term} | table | tests)
 
 
 def _pairs(labels: list[str], others: list[str], reference: object, width: int) -> tuple[Ints, Ints]:
@@ -139,9 +141,11 @@ def _pairs(labels: list[str], others: list[str], reference: object, width: int) 
     return first, second
 
 
-def beside(columns: dict[str, Column], table: Table) -> Table:
+def beside(model: FittedModel, columns: dict[str, Column], table: Table) -> Table:
     """The table after some columns of predictors, which yield their name if it is taken."""
-    return {name + "_data" * (name in table): labels_of(column) for name, column in columns.items()} | table
+    return {
+        name + "_data" * (name in table): model.design.sample.shown(name, column) for name, column in columns.items()
+    } | table
 
 
 def _scale(model: FittedModel, means: Estimands, kind: str, undo: Retransformation | None) -> Scale:
@@ -164,9 +168,13 @@ def _scale(model: FittedModel, means: Estimands, kind: str, undo: Retransformati
     return EXPONENTIAL
 
 
-def _cell_labels(columns: Sequence[Column]) -> list[str]:
+def _cell_labels(model: FittedModel, columns: dict[str, Column]) -> list[str]:
+    kinds = model.design.sample.learnt.kinds
     spelt = [
-        [c.levels[code] for code in c.codes] if isinstance(c, Factor) else list(map(number_label, c)) for c in columns
+        [c.levels[code] for code in c.codes]
+        if isinstance(c, Factor)
+        else [value_label(value, kinds.get(name, "number")) for value in c.tolist()]
+        for name, c in columns.items()
     ]
     return [", ".join(parts) for parts in zip(*spelt, strict=True)]
 

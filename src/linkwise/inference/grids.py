@@ -43,11 +43,6 @@ def taken(column: Column, rows: Ints | slice) -> Column:
     return Factor(column.codes[rows], column.levels, column.kind) if isinstance(column, Factor) else column[rows]
 
 
-def labels_of(column: Column) -> Any:
-    """As a column of a result table."""
-    return column.codes == 1 if isinstance(column, Factor) and column.kind == "logical" else column
-
-
 def places_in(column: Column, values: Column) -> Ints:
     """The place of each entry among some distinct values, or -1."""
     if isinstance(column, Factor) and isinstance(values, Factor):

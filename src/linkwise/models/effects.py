@@ -84,7 +84,7 @@ class Effects(FitCore):
         averages = self._averages(by, at, average, options)
         request = Request.of(averages.model, level, method, replicates, seed)
         table = interval_table(averages.model, averages.means(_scale(scale)), request)
-        return self._table(beside(averages.shown(), table))
+        return self._table(beside(averages.model, averages.shown(), table))
 
     @computing
     def contrasts(
@@ -141,7 +141,7 @@ class Effects(FitCore):
         table = interval_table(model, slopes, Request.of(model, level, method, replicates, seed))
         table["statistic"] = table["estimate"] / table["std_error"]
         table["p_value"] = p_values(table["statistic"], model.reference_df(slopes))
-        return self._table(beside(averages.shown(), {"term": [variable] * slopes.size} | table))
+        return self._table(beside(averages.model, averages.shown(), {"term": [variable] * slopes.size} | table))
 
     def _averages(self, by: Any, at: Mapping[str, Any] | None, average: str, options: dict[str, Any]) -> Averages:
         if at is not None and not isinstance(at, Mapping):

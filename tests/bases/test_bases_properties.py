@@ -37,8 +37,12 @@ def leverages(smooth, x):
 @pytest.mark.parametrize(("unit", "origin"), [(1e-8, 0), (86400e3, 1.7e12), (1e30, 0), (0.1, 7.3)])
 @pytest.mark.parametrize("x", [X, np.floor(4 * X).clip(3, 20)], ids=["scattered", "evenly spaced"])
 def test_units_and_origin_do_not_matter(bs, unit, origin, x):
-    moved = origin + unit * x
-    np.testing.assert_allclose(leverages(finished(moved, bs=bs), moved), leverages(finished(x, bs=bs), x), rtol=1e-8)
+    def fitted(values):
+        # Left to itself, a cycle of whole numbers is one step longer than their range.
+        ends = {"knots": np.array([values.min(), values.max()])} if bs == "cc" else {}
+        return leverages(finished(values, bs=bs, **ends), values)
+
+    np.testing.assert_allclose(fitted(origin + unit * x), fitted(x), rtol=1e-8)
 
 
 @every_basis

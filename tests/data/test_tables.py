@@ -66,7 +66,7 @@ def test_csv_text_cannot_run_as_a_formula():
     rows = list(csv.reader(io.StringIO(to_csv({"=h": text, "x": np.full(9, -1e-5)}))))
     assert [row[0] for row in rows] == [
         *("'=h", "'=1+1", "'+a", "'-a / b", "'@x", "' =1", "'\t1"),
-        *("a\n=1", "-2.5", 'a,"b"'),
+        *("a\n'=1", "-2.5", 'a,"b"'),
     ]
     assert {float(row[1]) for row in rows[1:]} == {-1e-5}
 

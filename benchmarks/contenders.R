@@ -46,6 +46,10 @@ run <- switch(paste(contender, arguments[2]),
     fit <- glmmTMB(formula, table, family, control = glmmTMBControl(parallel = threads))
     wald(fixef(fit)$cond, vcov(fit)$cond)
   },
+  "glmmTMB zero" = function(table) {
+    fit <- glmmTMB(formula, table, nbinom2, ziformula = ~x0, control = glmmTMBControl(parallel = threads))
+    list(c(fixef(fit)$cond, fixef(fit)$zi), sqrt(c(diag(vcov(fit)$cond), diag(vcov(fit)$zi))))
+  },
   "lme4 laplace" = function(table) with(list(fit = glmer(formula, table, family)), wald(fixef(fit), vcov(fit)))
 )
 

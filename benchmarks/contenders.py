@@ -187,6 +187,7 @@ SETUPS: dict[tuple[str, str], Callable[[Job, pd.DataFrame], Run]] = {
     ("linkwise", "gam"): partial(ours, "gam"),
     ("linkwise", "laplace"): partial(ours, "glmm", quadrature=1),
     ("linkwise", "quadrature"): partial(ours, "glmm"),
+    ("linkwise", "zero"): partial(ours, "glmm", zero="~ x0", quadrature=1),
     ("linkwise", "profiles"): our_limits,
     ("linkwise", "bootstrap"): partial(our_limits, method="bootstrap", replicates=2000, seed=1),
     ("linkwise", "intervals"): our_intervals,

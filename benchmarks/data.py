@@ -72,3 +72,13 @@ def grouped(rows: int, rows_per_group: Sequence[int], slope: float = 0.0) -> pd.
         table[f"g{at}"] = factor(codes)
         eta += rng.normal(0, 0.8, count)[codes] + rng.normal(0, slope, count)[codes] * x[0]
     return table.assign(y=(rng.random(rows) < expit(eta)).astype(float))
+
+
+def inflated(rows: int) -> pd.DataFrame:
+    """Overdispersed counts with extra zeros, in groups of fifty."""
+    rng = np.random.default_rng(6)
+    x, count = rng.normal(size=(3, rows)), rows // 50
+    codes = rng.permutation(np.arange(rows) % count)
+    mu = np.exp(1 + np.array([0.5, -0.3, 0.2]) @ x + rng.normal(0, 0.6, count)[codes])
+    y = rng.negative_binomial(2, 2 / (2 + mu)) * (rng.random(rows) > expit(0.5 * x[0] - 1))
+    return pd.DataFrame({f"x{at}": column for at, column in enumerate(x)}).assign(g0=factor(codes), y=y.astype(float))

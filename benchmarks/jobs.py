@@ -109,6 +109,17 @@ JOBS = {
     "glmm-quadrature": _glmm(
         "GLMM, 100,000 rows, default quadrature against 7 nodes", "quadrature", 100_000, (20,), 3, ("glmm",)
     ),
+    "glmm-zero": Job(
+        "zero-inflated negative binomial, 50,000 rows, 1,000 groups, Laplace",
+        "zero",
+        50_000,
+        data.inflated,
+        additive(3, "(1 | g0)"),
+        "negative_binomial",
+        50,
+        (),
+        ("glmmTMB",),
+    ),
     "command": _logistic("`linkwise fit` on a small CSV, whole process", "command", 100, 3, 2, ("statsmodels",)),
     "command-uncompiled": _logistic("the same with no bytecode caches", "uncompiled", 100, 3, 2, ("statsmodels",)),
 }

@@ -20,6 +20,7 @@ import numpy as np
 from scipy import special, stats
 
 import linkwise as lw
+from linkwise.api.new_data import predictive_of
 from linkwise.arrays import Floats, quiet
 from linkwise.inference.coverage import Experiment, Line, Truth, simulate_runs, summarised
 
@@ -138,8 +139,8 @@ def set_up(design: Design) -> tuple[Experiment, Truth]:
         truths["theta"] = design.size
     trials = {"weights": np.full(count, design.size)} if design.family == "binomial" and design.size > 1 else {}
     fit = fitter(formula, columns | {"y": design.draw(columns, rng)}, design.family, link=design.link, **trials)
-    outlook, eta = fit._outlook(new)[1], design.eta(new)
-    experiment = Experiment(fit._model, list(truths), outlook.rows, outlook.sizes, replicates=REPLICATES)
+    predictive, eta = predictive_of(fit._model, new)[1], design.eta(new)
+    experiment = Experiment(fit._model, list(truths), predictive.rows, predictive.sizes, replicates=REPLICATES)
     parameters = np.array(list(truths.values()), dtype=float)
     return experiment, Truth(
         partial(design.draw, columns), parameters, MEANS[design.link](eta), partial(design.misses, eta)

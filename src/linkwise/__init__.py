@@ -9,14 +9,11 @@ from linkwise.errors import (
     MethodError,
     OptionError,
 )
+from linkwise.version import __version__
 lazy from linkwise import datasets, families
-lazy from linkwise.models.comparing import anova
-lazy from linkwise.models.fit import Fit
-lazy from linkwise.models.gam import GamFit, gam
-lazy from linkwise.models.glm import glm
-lazy from linkwise.models.glmm import GlmmFit, glmm
+lazy from linkwise.api.fit import Fit, GamFit, GlmmFit, anova
+lazy from linkwise.api.fitters import gam, glm, glmm
 
-__version__ = "0.1.0"
 __all__ = [
     "ConvergenceError",
     "DataError",
@@ -28,6 +25,7 @@ __all__ = [
     "LinkwiseError",
     "MethodError",
     "OptionError",
+    "__version__",
     "anova",
     "datasets",
     "families",

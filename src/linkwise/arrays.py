@@ -17,3 +17,12 @@ quiet = np.errstate(all="ignore")
 
 dot: Callable[[Floats, Floats], Floats] = np.dot
 """The matrix product. On small arrays it is quicker than the @ operator."""
+
+
+def distinct(keys: Ints) -> tuple[Ints, Ints]:
+    """The sorted distinct values of some non-negative integers, and each one's place among them."""
+    if not 0 < keys.max(initial=0) <= 16 * len(keys):
+        return np.unique(keys, return_inverse=True)
+    seen = np.zeros(keys.max() + 1, dtype=bool)
+    seen[keys] = True
+    return np.flatnonzero(seen), (np.cumsum(seen) - 1).take(keys)

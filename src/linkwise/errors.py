@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sized
 from functools import wraps
-from types import FunctionType
 from typing import Any, cast
 lazy import difflib
 lazy import inspect
@@ -79,6 +78,10 @@ class MethodError(LinkwiseError):
     """The method asked for is not valid for this model."""
 
 
+class NotApplicableError(MethodError, AttributeError):
+    """The model lacks the part that was asked about. As an AttributeError, it lets hasattr() and inspection work."""
+
+
 def printable(text: str) -> str:
     """With control characters spelt out, so that a label can neither break a line nor steer a terminal."""
     if text.isprintable():
@@ -132,13 +135,6 @@ def explained[Function: Callable[..., Any]](function: Function) -> Function:
     return cast(Function, run)
 
 
-def explained_methods[Class: type](owner: Class) -> Class:
-    for name, member in list(vars(owner).items()):
-        if isinstance(member, FunctionType) and not name.startswith("_"):
-            setattr(owner, name, explained(member))
-    return owner
-
-
 def _flags(function: Callable[..., Any]) -> list[str]:
     """The arguments that default to True or False. Reading the annotations would load every lazy import."""
     plain = inspect.unwrap(function)
@@ -161,3 +157,10 @@ def _mistake(function: Callable[..., Any], arguments: tuple[Any, ...], options: 
     except TypeError as error:
         return f"{function.__name__}({', '.join(offered)}): {error}."
     return ""
+
+
+def as_list(value: Any) -> list[Any]:
+    """An argument that is one item, several or none."""
+    return (
+        [] if value is None else list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    )

@@ -46,10 +46,10 @@ def test_partial_effects_add_up_and_are_centred(grouped):
 
 def test_grids():
     fit = lw.gam("gaussian ~ te(x, z, k = 4)", DATA)
-    surface = fit.smooth_effect("te(x, z)", points=5)
-    assert surface.columns == ["x", "z", "estimate", "std_error", "conf_low", "conf_high"]
-    assert (surface.height, surface["z"].min(), surface["x"].max()) == (25, DATA["z"].min(), DATA["x"].max())
-    assert_allclose(surface["estimate"] + fit.coef[0], fit.predict(surface.select("x", "z"))["estimate"])
+    objective = fit.smooth_effect("te(x, z)", points=5)
+    assert objective.columns == ["x", "z", "estimate", "std_error", "conf_low", "conf_high"]
+    assert (objective.height, objective["z"].min(), objective["x"].max()) == (25, DATA["z"].min(), DATA["x"].max())
+    assert_allclose(objective["estimate"] + fit.coef[0], fit.predict(objective.select("x", "z"))["estimate"])
 
 
 def test_derivatives(grouped):
@@ -92,7 +92,7 @@ def test_bars_are_random_effect_smooths():
     bars = lw.gam("gaussian ~ s(x) + (z || h) + (1 | g:h)", DATA)
     smooths = "s(h, bs = 're') + s(z, factor(h), bs = 're') + s(g, factor(h), bs = 're')"
     assert_allclose(bars.fitted(), lw.gam(f"gaussian ~ s(x) + {smooths}", DATA).fitted())
-    assert list(bars.auxiliary) == ["sd(Intercept | h)", "sd(z | h)", "sd(Intercept | g:h)"]
+    assert list(bars.auxiliary) == ["sd(Intercept | h)", "sd(z | h)", "sd(Intercept | g:h)", "sd(residual)"]
 
 
 def test_an_ordered_column_gives_differences_from_its_first_level():
@@ -150,7 +150,6 @@ def test_comparisons(grouped, by_level):
     [
         (lambda fit: fit.predict(AT, method="bootstrap"), "bias"),
         (lambda fit: fit.predict(AT, group="known"), "'h'"),
-        (lambda fit: fit.predict(AT, group="new", simultaneous=True), "one row at a time"),
         (lambda fit: fit.estimate("2 * `sd(Intercept | h)`", method="profile"), "wald"),
         (lambda fit: fit.smooth_effect("s(w)"), r"s\(x\), s\(h\)"),
         (lambda fit: fit.smooth_effect("s(x)", points=1), "points"),
@@ -175,7 +174,7 @@ def test_refused_calls(grouped, call, words):
         ("gaussian ~ te(x, z, k = c(3, 4, 5))", {}, "2 margins"),
         ("gaussian ~ te(x, z, gamma, bs = 'cs', k = 4)", {}, "select=True"),
         ("gaussian ~ t2(x, z)", {}, r"te\(\)"),
-        ("gaussian ~ s(x) + (z | h)", {}, r"z \|\| h"),
+        ("gaussian ~ s(x) + (z | h)", {"method": "GCV"}, "REML"),
         ("gaussian ~ s(x) + (1 | z)", {}, "every row"),
         ("gaussian ~ s(x) + s(I(z * 0), bs = 're')", {}, "one level"),
         ("gaussian ~ s(x)", {"sp": [1, 2]}, "sp="),

@@ -14,7 +14,7 @@ from scipy import special
 
 import linkwise as lw
 from linkwise.data import streams
-from linkwise.design.design import Design
+from linkwise.design.frame import ModelFrame
 from linkwise.design.smooths import scan
 from linkwise.inference.smooths.tails import chi_square_sum_tail
 
@@ -84,7 +84,7 @@ def test_streamed_data(family, terms, tmp_path, monkeypatch):
     for place, part in enumerate(DATA.iter_slices(70)):
         part.write_parquet(tmp_path / f"{place}.parquet")
     streamed = fit_of(family, terms, pl.scan_parquet(tmp_path / "*.parquet"))
-    assert not streamed._model.design.sample.in_memory
+    assert not streamed._model.frame.sample.in_memory
     assert_same(streamed, fit_of(family, terms, DATA), rtol=1e-9)
 
 
@@ -104,8 +104,8 @@ def test_streamed_data_with_too_many_values_to_hold(monkeypatch):
 def test_a_start_from_some_rows_ends_at_the_same_fit(family, monkeypatch):
     data, terms = generated(52_000), "s(x, bs = 'cr') + s(times, k = 4)"
     previewed = fit_of(family, terms, data)
-    assert previewed._model.design.preview is not None
-    monkeypatch.setattr(Design, "preview", None)
+    assert previewed._model.frame.preview is not None
+    monkeypatch.setattr(ModelFrame, "preview", None)
     assert_same(previewed, fit_of(family, terms, data))
 
 
@@ -132,7 +132,7 @@ def test_a_balanced_random_effect_has_the_anova_estimate():
     data = {"y": y.ravel(), "id": np.repeat(np.arange(500), 4)}
     within, between = y.var(axis=1, ddof=1).mean(), 4 * y.mean(axis=1).var(ddof=1)
     fit = lw.gam("y ~ s(id, bs = 're')", data)
-    assert fit.auxiliary == pytest.approx({"sd(Intercept | id)": np.sqrt((between - within) / 4)}, rel=1e-6)
+    assert list(fit.auxiliary.values()) == pytest.approx(np.sqrt([(between - within) / 4, within]), rel=1e-6)
     assert fit.dispersion == pytest.approx(within, rel=1e-6)
     exact = special.fdtrc(499, round(fit.df_resid), between / within)
     assert np.log(fit.smooths()["p_value"][0]) == pytest.approx(np.log(exact), rel=1e-5)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from linkwise.terms.bases import Penalty, Sample, Spec, finish, learn, learn_tensor
+from linkwise.terms.bases import CovariateSummary, Penalty, Spec, finish, learn, learn_tensor
 
 CASES = json.loads((Path(__file__).parents[1] / "reference" / "bases.json").read_text())
 NEW = {
@@ -45,11 +45,11 @@ def learnt(case, data):
         return Spec(case["term"], bs, k, tuple(given.get("m", ())), knots, bool(fixed))
 
     if call.func.id == "s":
-        return names, learn(spec(0, names), Sample.of(stack(data, names)))
+        return names, learn(spec(0, names), CovariateSummary.of(stack(data, names)))
     margins = np.split(np.array(names), np.cumsum(given.get("d", [1] * len(names)))[:-1])
     centred = given.get("mc", [True] * len(margins)) if call.func.id == "ti" else None
     specs = [spec(position, margin) for position, margin in enumerate(margins)]
-    return names, learn_tensor(specs, [Sample.of(stack(data, margin)) for margin in margins], centred)
+    return names, learn_tensor(specs, [CovariateSummary.of(stack(data, margin)) for margin in margins], centred)
 
 
 def results(case, data, names, raw):

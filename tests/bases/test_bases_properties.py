@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy.interpolate import BSpline, CubicSpline
 
 from linkwise.errors import DataError, FormulaError, LimitError, MethodError
-from linkwise.terms.bases import BASES, Sample, Spec, finish, learn, learn_tensor
+from linkwise.terms.bases import BASES, CovariateSummary, Spec, finish, learn, learn_tensor
 from linkwise.terms.bases.lanczos import dominant_eigenvectors
 
 X = np.random.default_rng(1).gamma(3.0, size=200)
@@ -18,12 +18,14 @@ every_basis = pytest.mark.parametrize("bs", BASES)
 
 
 def finished(x, select=False, **options):
-    raw = learn(Spec("s(x)", **options), Sample.of(x))
+    raw = learn(Spec("s(x)", **options), CovariateSummary.of(x))
     return finish(raw, raw.basis.summary(x), select=select)
 
 
 def tensor(x, centred=None, select=False, **options):
-    raw = learn_tensor([Spec("te(x,z)", **options)] * x.shape[1], [Sample.of(column) for column in x.T], centred)
+    raw = learn_tensor(
+        [Spec("te(x,z)", **options)] * x.shape[1], [CovariateSummary.of(column) for column in x.T], centred
+    )
     return finish(raw, raw.basis.summary(x), select=select)
 
 
@@ -63,7 +65,7 @@ def test_derivative_matches_differences(bs, order):
 @pytest.mark.parametrize(("bs", "ends"), [("cr", "natural"), ("cc", "periodic")])
 def test_cubic_splines_equal_scipy(bs, ends):
     knots = np.array([0, 1, 1.5, 4, 9, 20.0])
-    basis = learn(Spec("s(x)", bs, 6, knots=knots), Sample.of(X)).basis
+    basis = learn(Spec("s(x)", bs, 6, knots=knots), CovariateSummary.of(X)).basis
     values = np.eye(basis.size)[np.arange(6) % basis.size]
     np.testing.assert_allclose(basis.matrix(X), CubicSpline(knots, values, bc_type=ends)(X), atol=1e-12)
 
@@ -71,7 +73,7 @@ def test_cubic_splines_equal_scipy(bs, ends):
 @pytest.mark.parametrize("degree", [1, 2, 3, 5])
 def test_p_splines_equal_scipy(degree):
     knots = np.concatenate([np.arange(-degree, 1), [1, 2.5, 6], 20 + np.arange(degree + 1)])
-    basis = learn(Spec("s(x)", "ps", degree + 4, (degree - 1, 1), knots), Sample.of(X)).basis
+    basis = learn(Spec("s(x)", "ps", degree + 4, (degree - 1, 1), knots), CovariateSummary.of(X)).basis
     np.testing.assert_allclose(basis.matrix(X), BSpline.design_matrix(X, knots, degree).toarray(), atol=1e-12)
 
 
@@ -80,7 +82,7 @@ def test_p_splines_equal_scipy(degree):
 def test_chunks_and_distinct_values_summarise_the_whole_matrix(bs, seed, rows, digits):
     x = np.random.default_rng(seed).normal(size=rows).round(digits)
     chunks = np.split(x, [0, rows // 2])
-    sample = Sample.merged([Sample.of(chunk) for chunk in chunks])
+    sample = CovariateSummary.merged([CovariateSummary.of(chunk) for chunk in chunks])
     basis = learn(Spec("s(x)", bs), sample).basis
     matrix = basis.matrix(x)
     first, second, third = (basis.summary(chunk) for chunk in chunks)
@@ -91,7 +93,10 @@ def test_chunks_and_distinct_values_summarise_the_whole_matrix(bs, seed, rows, d
 
 def test_distinct_rows_merge():
     x = XZ.round()
-    merged, whole = Sample.merged([Sample.of(x[:70]), Sample.of(x[70:])]), Sample.of(x)
+    merged, whole = (
+        CovariateSummary.merged([CovariateSummary.of(x[:70]), CovariateSummary.of(x[70:])]),
+        CovariateSummary.of(x),
+    )
     np.testing.assert_array_equal(merged.points, whole.points)
     np.testing.assert_array_equal(merged.counts, whole.counts)
 

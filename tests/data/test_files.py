@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from linkwise.data.columns import Factor
-from linkwise.data.frame import as_frame
 from linkwise.data.levels import check_text_levels
+from linkwise.data.sources import read_frame
 from linkwise.errors import DataError
 
 HEADER = "mass,site,alive,day\n"
@@ -27,7 +27,7 @@ EXPECTED = {
 
 def contents(path):
     """Every column as a list, read as a model would read it."""
-    frame, columns = as_frame(path), {}
+    frame, columns = read_frame(path), {}
     for name in frame.names:
         column = frame.column(name)
         if isinstance(column, Factor):
@@ -152,16 +152,16 @@ def test_what_is_in_doubt_is_refused(save, content, message):
 
 
 def test_a_fault_in_one_column_spares_the_others(save):
-    assert as_frame(save("x;y;z;z\n1.234;1,5;1;1\n999;2;1;1\n")).column("y").tolist() == [1.5, 2]
+    assert read_frame(save("x;y;z;z\n1.234;1,5;1;1\n999;2;1;1\n")).column("y").tolist() == [1.5, 2]
 
 
 def test_files_that_cannot_be_opened(save):
     folder = save("", "sites.csv").parent
     with pytest.raises(DataError, match=r"Did you mean 'sites\.csv'"):
-        as_frame(folder / "site.csv")
+        read_frame(folder / "site.csv")
     for path in (folder, save("x", "bad.xlsx"), save("x", "bad.parquet")):
         with pytest.raises(DataError, match="cannot be read"):
-            as_frame(path)
+            read_frame(path)
 
 
 def test_parquet(save, tmp_path):
@@ -179,7 +179,7 @@ def test_a_workbook_with_a_cover_and_a_title(tmp_path):
         sheet.write_row(6, 1, [-20.25, "Bern", False, dt.date(2024, 2, 1)])
         sheet.write_row(7, 1, ["NA", " Bern", True])
     assert contents(tmp_path / "book.xlsx") == EXPECTED | {"mass": [1.234567890123e-12, -20.25, None]}
-    frame = as_frame(tmp_path / "book.xlsx")
+    frame = read_frame(tmp_path / "book.xlsx")
     assert (frame.kind("day"), frame.describe_row(1)) == ("date", "row 7 of book.xlsx (sheet 'Data')")
 
 
@@ -193,7 +193,7 @@ def test_what_the_csv_module_writes_is_read_back(save, rows, separator):
     rows = [(number, f"a{text}b") for number, text in rows]
     with path.open("w", newline="", encoding="utf-8") as stream:
         csv.writer(stream, delimiter=separator).writerows([("x", "g"), *rows])
-    frame = as_frame(path)
+    frame = read_frame(path)
     factor = frame.column("g")
     assert list(zip(frame.column("x"), np.take(factor.levels, factor.codes), strict=True)) == rows
 

@@ -180,10 +180,10 @@ def test_only_what_is_needed_is_imported(tmp_path):
     (tmp_path / "clean.csv").write_text("x,g\n1.5,a\n2,b\n")
     script = """
 import sys
-from linkwise.data import frame, levels, tables
+from linkwise.data import frame, levels, sources, tables
 frame.as_frame({"g": ["a", "b"]}).column("g")
 assert "polars" not in sys.modules
-frame.as_frame("clean.csv").column("g")
+sources.read_frame("clean.csv").column("g")
 print(*{"pandas", "pyarrow", "narwhals", "chardet", "clevercsv", "python_calamine", "pyuca"} & set(sys.modules))
 """
     result = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)

@@ -4,7 +4,7 @@ import pytest
 import xlsxwriter
 
 import linkwise as lw
-from linkwise.data.frame import as_frame
+from linkwise.data.sources import read_frame
 
 
 def workbook(folder, column, error):
@@ -30,7 +30,7 @@ def test_not_available_is_missing_and_an_unused_error_is_harmless(tmp_path):
 
 def column(folder, *cells):
     (path := folder / "cells.csv").write_text("x;y\n" + "".join(f"{cell};1\n" for cell in cells))
-    return as_frame(path).column("x").tolist()
+    return read_frame(path).column("x").tolist()
 
 
 def test_whole_numbers_beside_a_last_zero_settle_the_thousands_mark(tmp_path):

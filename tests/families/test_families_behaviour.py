@@ -14,7 +14,7 @@ from scipy import optimize, special, stats
 
 import linkwise as lw
 from linkwise import families as fam
-from linkwise.fitted.joint.shaped import ShapeModel
+from linkwise.results.distributional import DistributionalModel
 
 DATA = pl.DataFrame(
     json.loads((Path(__file__).parents[1] / "reference" / "families.json").read_text())["data"], strict=False
@@ -161,7 +161,7 @@ def test_the_overall_mean_is_made_of_its_parts(name):
     table = fit.predict(new)
     assert_allclose(table["estimate"], (1 - zero) * count / positive)
     model = fit._model
-    means = model.predictor(model.design.sample.rows(""), "response").take(np.arange(5))
+    means = model.predictor(model.frame.sample.rows(""), "response").take(np.arange(5))
     jacobian = (
         np.transpose([means.values(model.params + h) - means.values(model.params - h) for h in 1e-6 * np.eye(9)]) / 2e-6
     )
@@ -182,7 +182,7 @@ def test_a_row_that_lacks_a_zero_predictor_is_dropped_from_both_parts():
 def test_summed_covariances_are_the_exact_ones_of_an_exponential_family(scale, tolerance):
     exact = lw.glm("count ~ x", DATA[:30].with_columns(pl.col("count") * scale), fam.NegativeBinomial(2))._model
     other = exact.params + np.array([0.2, -0.1])
-    for summed, expected in zip(ShapeModel(exact.design).skovgaard(other), exact.skovgaard(other), strict=True):
+    for summed, expected in zip(DistributionalModel(exact.frame).skovgaard(other), exact.skovgaard(other), strict=True):
         assert_allclose(summed, expected, atol=tolerance * np.abs(expected).max())
 
 
@@ -202,7 +202,7 @@ def test_rstar_for_a_precise_beta_nears_the_t_interval():
         ("count ~ x", {"family": "poisson", "hurdle": True}, "needs a formula"),
         ("count ~ x", {"family": "poisson", "zero": "count ~ x"}, "nothing on the left"),
         ("count ~ x", {"family": "poisson", "zero": True}, "must be a formula"),
-        ("count ~ x", {"family": "poisson", "zero": "~ s(x)"}, "no smooths"),
+        ("count ~ x", {"family": "poisson", "zero": "~ s(x)"}, "lw.gam"),
         ("count ~ x", {"family": "poisson", "zero": "~ x", "vcov": "HC3"}, "HC1"),
         ("count ~ x", {"family": "negative_binomial", "firth": True}, "binomial and poisson"),
         ("I(0 * count) ~ x", {"family": "negative_binomial"}, "Every response is zero"),

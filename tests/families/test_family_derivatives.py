@@ -50,7 +50,7 @@ def test_links_against_mpmath(name):
             exact += [first / mu, first / (1 - mu)]
         at = np.array([eta])
         logs = link.log_probabilities(at)
-        found = [link.inverse(at), link.derivative(at), *link.bends(at), link.relative_derivative(at), *logs]
+        found = [link.inverse(at), link.derivative(at), *link.curvatures(at), link.relative_derivative(at), *logs]
         assert_allclose(np.hstack([*found, *link.hazards(at, *logs)]), np.array(exact, float), rtol=1e-8, atol=1e-40)
         assert_allclose(link(float(mu)), eta, rtol=1e-9)
 
@@ -84,7 +84,9 @@ def test_shape_terms_are_the_derivatives_of_the_likelihood(name, shift, link):
     response, eta = response_for(family), family.link(MU)
 
     def terms(at):
-        return family.with_shape(at[:1]).shape_terms(response, eta, np.exp(at[1]))
+        return family.with_shape(at[:1]).shape_terms(
+            response, eta, np.exp(at[1]) if family.estimates_dispersion else 1.0
+        )
 
     found, dispersion = terms(point), np.exp(0.3) if family.estimates_dispersion else 1.0
     here = family.with_shape(point[:1])

@@ -33,13 +33,13 @@ KNOWN = {
 @pytest.mark.parametrize("case", KNOWN)
 def test_against_scipy(case):
     family, mu, truth = KNOWN[case]
-    given = mu, 0.4, TRIALS if family.has_trials else 1.0
+    given = mu, 0.4 if family.estimates_dispersion else 1.0, TRIALS if family.has_trials else 1.0
     y = truth.ppf(LEVELS)
     assert_allclose(family.quantile(LEVELS, *given), y, rtol=1e-8)
     assert_allclose(family.cdf(y, *given), truth.cdf(y), rtol=1e-8)
     logs = truth.logpmf(y) if family.discrete else truth.logpdf(y)
     assert_allclose(family.log_likelihood(y, *given), logs, rtol=1e-8, atol=1e-9)
-    spread = family.observation_variance(mu, 0.4 if family.estimates_dispersion else 1.0, given[2])
+    spread = family.observation_variance(*given)
     assert_allclose(spread, truth.var())
 
 

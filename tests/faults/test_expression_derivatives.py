@@ -25,11 +25,9 @@ BASES = [
 
 @pytest.mark.parametrize(("text", "order"), [*((t, 1) for t in SCALARS + BASES), *((t, 2) for t in SCALARS)])
 def test_a_derivative_is_the_limit_of_differences(text, order):
-    design = lw.glm(f"y ~ {text}", DATA)._model.design
-    (node,), step = design.formula.variables, 1e-6
-    here, above, below = (
-        Scope(as_frame(DATA | {"x": DATA["x"] + shift}), design.sample.learnt) for shift in (0, step, -step)
-    )
+    spec = lw.glm(f"y ~ {text}", DATA)._model.spec
+    (node,), step = spec.mean.formula.variables, 1e-6
+    here, above, below = (Scope(as_frame(DATA | {"x": DATA["x"] + shift}), spec.learnt) for shift in (0, step, -step))
 
     def lower(scope):
         return derivative(scope, node, "x") if order == 2 else getattr(value := scope.value(node), "matrix", value)

@@ -50,8 +50,8 @@ def test_knots_still_set_the_cycle():
 
 def test_curvature_is_continuous_around_a_cycle():
     fit = lw.gam("y ~ s(t, bs = 'cc')", wave(np.arange(24) + 0.25, 24), knots={"t": [-0.5, 23.5]})
-    bends = estimates(fit.smooth_effect("s(t)", {"t": [23.5 - 1e-7, -0.5, 23.5, 47.5]}, derivative=2))
-    assert_allclose(bends, bends[0], rtol=1e-4)
+    curvatures = estimates(fit.smooth_effect("s(t)", {"t": [23.5 - 1e-7, -0.5, 23.5, 47.5]}, derivative=2))
+    assert_allclose(curvatures, curvatures[0], rtol=1e-4)
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import numpy as np
 import pandas as pd
-from hypothesis import example, given, settings
+from hypothesis import example, given, reject, settings
 from hypothesis import strategies as st
 
 import linkwise as lw
@@ -102,9 +102,11 @@ def test_any_text_gives_a_formula_or_an_error_of_ours(text):
 @quick
 @given(expression())
 def test_a_label_reads_back_as_itself(text):
-    with suppress(lw.LinkwiseError):
+    try:
         label = parse(text).label
-        assert parse(label).label == label
+    except lw.LinkwiseError:
+        reject()
+    assert parse(label).label == label
 
 
 @quick

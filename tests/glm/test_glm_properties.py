@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import linkwise as lw
-from linkwise.design.design import Encoder
+from linkwise.design.spec import ModelSpec
 
 quick = settings(max_examples=12, derandomize=True, deadline=None, database=None)
 seeds = st.integers(0, 10_000)
@@ -106,6 +106,6 @@ def test_chunking(seed, model, options, size):
         return [rows.part(start, start + size) for start in range(0, rows.n_rows, size)]
 
     data = sample(seed)
-    with mock.patch.object(Encoder, "parts", small_parts):
+    with mock.patch.object(ModelSpec, "parts", small_parts):
         chunked = numbers(fitted(model, data, **options))
     close(chunked, numbers(fitted(model, data, **options)), 1e-6, 1e-9)

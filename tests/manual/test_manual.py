@@ -111,7 +111,7 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in DOCS if f"](docs/{page.name})" not in read("README.md")] == []
 
 
-@pytest.mark.parametrize("owner", [lw, lw.Fit, lw.GamFit, lw.GlmmFit], ids=lambda owner: owner.__name__)
+@pytest.mark.parametrize("owner", [lw, lw.Fit], ids=lambda owner: owner.__name__)
 def test_the_reference_has_every_public_name_and_signature(owner):
     reference, missing = read("docs/api.md"), []
     for name, member in inspect.getmembers(owner):
@@ -130,5 +130,5 @@ def test_the_reference_has_every_family():
 
 def test_the_architecture_has_the_layers_in_order():
     layers = tomllib.loads(read("pyproject.toml"))["tool"]["importlinter"]["contracts"][0]["layers"]
-    cells = re.findall(r"^\| `(.*?)` \|", read("docs/architecture.md"), re.MULTILINE)
+    cells = re.findall(r"^\| `(.*?)` \|", read("docs/architecture.md").partition("\n## ")[0], re.MULTILINE)
     assert [cell.replace("`, `", " | ") for cell in cells] == layers

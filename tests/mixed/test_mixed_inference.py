@@ -53,7 +53,7 @@ def test_known_means_match_hendersons_equations():
     inverse = np.linalg.inv(whole.T @ whole / residual + np.diag(np.repeat([0, 1 / plate, 1 / sample], [1, 24, 6])))
     assert_allclose(fit.fitted(), whole @ inverse @ whole.T @ data["diameter"] / residual)
     model = fit._model
-    means, fixed_only = model.predictor(model.design.sample.rows("This"), "link"), np.zeros((4, 4))
+    means, fixed_only = model.predictor(model.frame.sample.rows("This"), "link"), np.zeros((4, 4))
     fixed_only[0, 0] = model.covariance[0, 0]
     assert_allclose(means.covariance(model.params, fixed_only), whole @ inverse @ whole.T, atol=1e-10)
     assert_allclose(means.variances(model.params, fixed_only), (whole @ inverse * whole).sum(axis=1))

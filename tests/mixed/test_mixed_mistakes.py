@@ -50,7 +50,7 @@ def test_refusals(formula, options, error, words):
 def test_lazy_data_are_refused_by_name(monkeypatch):
     monkeypatch.setattr(streams, "SMALL_CELLS", 2 * 180)
     assert lw.glmm("y ~ 1 + (1 | g)", pl.LazyFrame(DATA)).nobs == 180
-    with pytest.raises(lw.MethodError, match="glmm needs every row in memory"):
+    with pytest.raises(lw.MethodError, match="mixed model needs every row in memory"):
         lw.glmm("y ~ x + (1 | g)", pl.LazyFrame(DATA))
 
 

@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose
 from scipy import integrate, linalg, optimize, special, stats
 
 import linkwise as lw
-from linkwise.fitting.mixed.elimination import Elimination
-from linkwise.fitting.mixed.structure import Factor, Grouping, Structure
+from linkwise.estimation.mixed.block_cholesky import BlockCholesky
+from linkwise.estimation.mixed.structure import Factor, Grouping, Structure
 
 MADE = DATA["made"]
 
@@ -36,7 +36,7 @@ def test_elimination_equals_dense_algebra(name):
         *(np.kron(root, np.eye(f.rows.size)) for root, f in zip(roots, factors, strict=True))
     )
     dense = np.eye(structure.size) + scaled.T * weights @ scaled
-    found, right = Elimination(structure, structure.products(weights), roots), rng.normal(size=(3, structure.size))
+    found, right = BlockCholesky(structure, structure.products(weights), roots), rng.normal(size=(3, structure.size))
     assert found.log_determinant == pytest.approx(np.linalg.slogdet(dense)[1])
     assert_allclose(found.solve(right) @ dense, right, atol=1e-10)
     variances = (scaled @ np.linalg.inv(dense) * scaled).sum(axis=1)
@@ -58,10 +58,10 @@ def test_elimination_equals_dense_algebra(name):
 )
 def test_gradient_is_exact_for_each_approximation(formula, options):
     model = lw.glmm(formula, MADE, **options)._model
-    surface, params = model.surface, model.params + 0.03
+    objective, params = model.fit.objective(reml=model.method.reml), model.params + 0.03
     steps = 1e-5 * np.eye(len(params))
-    slopes = (surface.evaluate_many(params + steps)[0] - surface.evaluate_many(params - steps)[0]) / 2e-5
-    assert_allclose(-surface.evaluate(params, None).score, slopes, rtol=1e-5, atol=1e-5)
+    slopes = (objective.evaluate_many(params + steps)[0] - objective.evaluate_many(params - steps)[0]) / 2e-5
+    assert_allclose(-objective.evaluate(params, None).score, slopes, rtol=1e-5, atol=1e-5)
 
 
 def test_default_quadrature_maximises_the_integrated_likelihood():
@@ -110,5 +110,7 @@ def test_thousands_of_outer_levels_need_no_dense_matrix():
 
 def test_a_wild_step_never_looks_like_progress():
     model = lw.glmm("normal ~ x + (x | a)", MADE)._model
-    losses = model.surface.evaluate_many(model.params + np.outer([10, 40, 160], [-100, 1, 1e4, -1e4, 1, -1]))[0]
+    losses = model.fit.objective(reml=True).evaluate_many(
+        model.params + np.outer([10, 40, 160], [-100, 1, 1e4, -1e4, 1, -1])
+    )[0]
     assert (losses > model.optimum.loss).all()

@@ -8,10 +8,10 @@ from scipy import integrate, special, stats
 
 import linkwise as lw
 from linkwise.families import Binomial, Gamma, Poisson
-from linkwise.fitted.estimands import Scale
-from linkwise.inference.predictive import stand_ins
+from linkwise.inference.predictive import moment_matched
 from linkwise.inference.predictive.forecast import MixedForecast, Mixture
-from linkwise.inference.predictive.laws import Law
+from linkwise.inference.predictive.response import ResponseDistribution
+from linkwise.results.estimands import Scale
 
 RNG = np.random.default_rng(11)
 X = np.linspace(-1, 1, 40)
@@ -35,8 +35,10 @@ def limits(table):
     return np.column_stack([table["pred_low"], table["pred_high"]])
 
 
-def forecast(law, centre, spread):
-    return MixedForecast([Mixture(law, Scale.of_mean(law.family), np.array([centre]), np.array([spread]))], np.ones(1))
+def forecast(conditional, centre, spread):
+    return MixedForecast(
+        [Mixture(conditional, Scale.of_mean(conditional.family), np.array([centre]), np.array([spread]))], np.ones(1)
+    )
 
 
 def by_swapping(link_of_crossing, centre, spread):
@@ -52,20 +54,28 @@ def by_swapping(link_of_crossing, centre, spread):
 @pytest.mark.parametrize("size", [0.05, 3.0, 400.0, 1e9])
 def test_quadrature_is_accurate_however_narrow_the_response(spread, size):
     trials, shape = np.ceil(3 * size), min(max(size, 0.3), 1e7)
-    for law, centre, crossing in [
-        (Law(Poisson()), np.log(size), lambda y, u: np.log(special.gammaincinv(y + 1, u))),
-        (Law(Binomial(), trials=trials), -1.0, lambda y, u: special.logit(special.betaincinv(y + 1, trials - y, u))),
-        (Law(Gamma("log"), 1 / shape), 1.0, lambda y, u: np.log(y * shape / special.gammainccinv(shape, u))),
+    for conditional, centre, crossing in [
+        (ResponseDistribution(Poisson()), np.log(size), lambda y, u: np.log(special.gammaincinv(y + 1, u))),
+        (
+            ResponseDistribution(Binomial(), trials=trials),
+            -1.0,
+            lambda y, u: special.logit(special.betaincinv(y + 1, trials - y, u)),
+        ),
+        (
+            ResponseDistribution(Gamma("log"), 1 / shape),
+            1.0,
+            lambda y, u: np.log(y * shape / special.gammainccinv(shape, u)),
+        ),
     ]:
         with np.errstate(all="ignore"):
-            found = forecast(law, centre, spread)
+            found = forecast(conditional, centre, spread)
             for p in (0.025, 0.975):
                 y = found.quantile(p)
-                if law.family.has_trials and y[0] == trials:
+                if conditional.family.has_trials and y[0] == trials:
                     continue
                 exact = by_swapping(lambda u, y=y[0], crossing=crossing: crossing(y, u), centre, spread)
                 assert found.cdf(y, np.array([0]))[0] == pytest.approx(exact, abs=2e-7)
-                if law.family.discrete:
+                if conditional.family.discrete:
                     assert found.cdf(y - 1, np.array([0]))[0] < p <= exact + 2e-7
                 else:
                     assert exact == pytest.approx(p, abs=2e-7)
@@ -153,9 +163,9 @@ def test_an_amount_has_a_density():
 @pytest.mark.parametrize(
     ("family", "mu", "dispersion", "trials"),
     [
-        (stand_ins.MatchedCounts(), 6.0, 2.5, 1.0),
-        (stand_ins.MatchedCounts(), 6.0, 0.4, 1.0),
-        (stand_ins.MatchedSuccesses(), 0.3, 3.0, 12.0),
+        (moment_matched.MatchedCounts(), 6.0, 2.5, 1.0),
+        (moment_matched.MatchedCounts(), 6.0, 0.4, 1.0),
+        (moment_matched.MatchedSuccesses(), 0.3, 3.0, 12.0),
     ],
 )
 def test_stand_ins_match_two_moments(family, mu, dispersion, trials):

@@ -17,6 +17,8 @@ MODELS = {
     "separated": {"formula": "I(event & site != 'east') ~ z + relevel(site, 'west')", "family": "binomial"},
     "robust": {"formula": "count ~ z + site", "family": "poisson", "vcov": "HC3"},
     "clustered": {"formula": "event ~ z + site", "family": "binomial", "cluster": "clinic"},
+    "zero": {"formula": "count ~ x + site", "family": "negative_binomial", "zero": "~ z", "hurdle": True},
+    "dispersion": {"formula": "amount ~ x + site", "family": "gamma", "link": "log", "dispersion": "~ z + site"},
 }
 
 

@@ -12,7 +12,7 @@ from distributed import Client, LocalCluster
 from scale.agreement import MODELS, assert_same_fit, assert_same_table
 
 import linkwise as lw
-from linkwise.data import clusters
+from linkwise.data import dask as clusters
 
 
 def partitioned(table):

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from linkwise.api.fit import Fit
 from linkwise.cli.results import Results, joined, plain
 from linkwise.cli.values import read_at
 from linkwise.cli.wording import in_options
 from linkwise.data.tables import Table
 from linkwise.errors import OptionError, choose
 from linkwise.inference.hypotheses import chosen_test
-from linkwise.models.fit import Fit
+from linkwise.inference.parameters import shown_intervals
 from linkwise.present.document import Lines, grid
 from linkwise.present.results import intervals_caption, limit_headings, ratio_name, tests_grid
 from linkwise.present.summary import Summary
@@ -66,7 +67,7 @@ class Analysis:
         self._interval, self._test = (
             (None, None) if self.method is None else _METHODS[choose("method", self.method, _METHODS)]
         )
-        self._drawing = {"replicates": self.replicates, "seed": self.seed}
+        self._drawing: dict[str, Any] = {"replicates": self.replicates, "seed": self.seed}
         if self.at and not (self.means or self.contrasts or self.slopes):
             raise OptionError(
                 "--at sets values for --means, --contrasts or --slopes. For predictions use 'linkwise predict'."
@@ -79,7 +80,7 @@ class Analysis:
         results = Results(summary.body(), describe(self.fit), notes=list(summary.notes))
         results.facts |= {name: getattr(self.fit, name) for name in _FACTS} | {"aic_kind": summary.model.aic_kind}
         self._coefficients(results, summary)
-        for caption, table in summary.model.tables().items():
+        for caption, table in summary.further_tables.items():
             results.add("_".join(caption.partition("(")[0].lower().split()), table)
         self._estimates(results)
         self._tests(results, summary)
@@ -89,8 +90,8 @@ class Analysis:
         return results
 
     def _coefficients(self, results: Results, summary: Summary) -> None:
-        found, method = self.fit._shown_intervals(
-            None, self.level, self._interval, exponentiate=self.exponentiate, **self._drawing
+        found, method = shown_intervals(
+            summary.model, None, self.level, self._interval, exponentiate=self.exponentiate, **self._drawing
         )
         results.facts |= {"level": self.level, "method": method, "exponentiated": self.exponentiate}
         table = summary.coefficients | found
@@ -149,7 +150,7 @@ class Analysis:
                     caption,
                     table,
                     limit_headings(self.level),
-                    verbatim=own_columns(table, summary.model.design.sample.columns),
+                    verbatim=own_columns(table, summary.model.spec.columns),
                 ),
             )
 

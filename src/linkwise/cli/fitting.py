@@ -5,13 +5,12 @@ from pathlib import Path
 from typing import Any
 
 import linkwise as lw
+from linkwise.api.arguments import fitter_of, read_family, read_formulas
+from linkwise.api.fit import Fit
 from linkwise.cli.options import MODEL_OPTIONS
 from linkwise.data.sources import as_source
 from linkwise.errors import OptionError, choose
-from linkwise.formula.model import read_formula
 from linkwise.inference.reference import checked_level
-from linkwise.models.fit import Fit
-from linkwise.models.fitters import fitter_of, read_family
 
 _CRITERIA = ("REML", "ML", "GCV")
 _KINDS = frozendict({"glm": "a GLM", "gam": "a GAM", "glmm": "a mixed model"})
@@ -37,7 +36,7 @@ def fit_model(data: str, formula: str, options: dict[str, Any]) -> Fit:
     if "start" in given:
         given["start"] = given["start"].split(",")
     source = as_source(data)
-    kind = fitter_of(read_formula(formula, source.names))
+    kind = fitter_of(read_formulas(formula, source, given.get("zero"), given.get("dispersion")))
     fitter = getattr(lw, kind)
     offered = inspect.signature(fitter).parameters
     arguments = {}

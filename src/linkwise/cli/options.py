@@ -24,6 +24,7 @@ MODEL_OPTIONS = frozendict(
         "cluster": ("COLUMN", "Independent groups of rows, for clustered standard errors."),
         "zero": ("FORMULA", "A model of excess zeros, such as '~ 1' or '~ x'."),
         "hurdle": (bool, "Make the model of zeros a hurdle."),
+        "dispersion": ("FORMULA", "A model of the spread (a Gaussian's SD, theta and so on), such as '~ x'."),
         "firth": (bool, "Firth's bias reduction."),
         "start": ("B1,B2,...", "The coefficients to start from."),
         "theta": (float, "Fix the negative binomial's theta."),

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+from linkwise.api.fit import Fit
 from linkwise.cli.analysis import describe, own_columns
 from linkwise.cli.results import Results, plain
 from linkwise.cli.values import combinations, read_at
 from linkwise.errors import OptionError
-from linkwise.models.fit import Fit
 from linkwise.present import numbers
 from linkwise.present.document import grid
 from linkwise.present.results import intervals_caption, limit_headings
@@ -28,7 +28,7 @@ def predictions(
     # A million rows take time and memory, so lay them out in only the way that was asked for.
     if layout == "text":
         columns = table.to_dict()
-        verbatim = own_columns(columns, model.design.sample.columns)
+        verbatim = own_columns(columns, model.spec.columns)
         results.blocks.append(grid(caption, columns, limit_headings(level), verbatim=verbatim))
     else:
         results.add("predictions", plain(table))
@@ -36,8 +36,8 @@ def predictions(
 
 
 def _require_all(fit: Fit, given: Any) -> None:
-    design = fit._model.design
-    for name in design.columns_of([*fit._model.predictors, *design.offset_nodes]):
+    design = fit._model.frame
+    for name in design.spec.columns_of([*fit._model.predictors, *design.spec.offset_nodes]):
         if name not in given:
             raise OptionError(f"The model needs a value of '{name}' too. Add --at {name}=VALUE.")
 

@@ -10,15 +10,15 @@ import numpy as np
 
 from linkwise.data.columns import EXACT_INTEGERS
 from linkwise.errors import OptionError, suggestion
-from linkwise.fitted.base import FittedModel
 from linkwise.limits import Limit
+from linkwise.results.base import FittedModel
 
 _ROWS = Limit("rows from --at", 1_000_000, "Take longer steps, or give the rows in a file with --new.")
 _TRUTHS = frozendict({"true": True, "t": True, "yes": True, "false": False, "f": False, "no": False})
 
 
 def read_at(settings: Sequence[str], model: FittedModel) -> dict[str, list[Any]]:
-    kinds = model.design.sample.learnt.kinds
+    kinds = model.spec.learnt.kinds
     found: dict[str, list[Any]] = {}
     for setting in settings:
         name, text = _split(setting, list(kinds))
@@ -30,7 +30,7 @@ def read_at(settings: Sequence[str], model: FittedModel) -> dict[str, list[Any]]
             numbers = [value for item in items for value in _numbers(name, item)]
             is_whole = all(value % 1 == 0 and abs(value) < EXACT_INTEGERS for value in numbers)
             found[name] += map(int, numbers) if is_whole else numbers
-        elif model.design.sample.declared_levels.get(name) == ("FALSE", "TRUE"):
+        elif model.frame.sample.declared_levels.get(name) == ("FALSE", "TRUE"):
             found[name] += [_truth(name, item) for item in items]
         else:
             found[name] += items

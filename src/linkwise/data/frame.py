@@ -1,6 +1,5 @@
 """One view of the caller's data, whatever library or file it is in. A column is converted when first asked for."""
 
-import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -26,14 +25,15 @@ from linkwise.data.libraries import (
 from linkwise.data.times import MOMENTS, SECONDS, Kind, converted
 from linkwise.data.values import Typed, long_integers, shortest_decimals, spread
 from linkwise.errors import DataError, suggestion
+from linkwise.linalg.threads import parallel_map
 lazy from linkwise.data.dates import dates_from_labels
-lazy from linkwise.data.files import read_file
 
 __all__ = ["Frame", "Kind", "Library", "as_frame", "column_from"]
 
 type Library = Literal["pandas", "polars", "pyarrow"]
 
 _REPEATED = -1
+_MANY_ROWS = 100_000
 
 
 class Frame:
@@ -119,12 +119,16 @@ class Frame:
         """The column's `numbers` as the decimals that they stand for, if it was stored in fewer bits."""
         return shortest_decimals(numbers, narrow) if (narrow := narrow_float(self.stored(name))) else numbers
 
-    def own(self, names: Iterable[str]) -> None:
-        """Copies these columns, so that nothing the caller does afterwards can change them."""
-        for name in () if self.is_text else names:
-            if name not in self._owned:
-                self._owned[name] = copied(self.stored(name))
-                self._converted.pop(name, None)
+    def narrowed(self, names: Iterable[str]) -> Frame:
+        """Copies of these columns alone, so that nothing the caller does afterwards can change them."""
+        frame = object.__new__(type(self))
+        owned = {name: self.stored(name) for name in names}
+        if not self.is_text:
+            each: Any = parallel_map if self.n_rows > _MANY_ROWS else map
+            owned = dict(zip(owned, each(copied, list(owned.values())), strict=True))
+        vars(frame).update(vars(self), source=None, names=tuple(owned), _owned=owned, _converted={}, written={})
+        frame._positions = dict.fromkeys(owned, 0)
+        return frame
 
     def stored(self, name: str) -> Any:
         """A column in the type that it came in."""
@@ -207,7 +211,7 @@ class _ColumnarFrame(Frame):
 
 
 def as_frame(data: Any) -> Frame:
-    """A frame over a table, a mapping of columns or the path of a file."""
+    """A frame over a table or a mapping of columns."""
     if isinstance(data, Frame):
         return data
     library = library_of(data)
@@ -223,8 +227,6 @@ def as_frame(data: Any) -> Frame:
         return frame
     if isinstance(data, Mapping):
         return _from_mapping(data)
-    if isinstance(data, str | os.PathLike):
-        return read_file(data)
     if library == "dask" and hasattr(type(data), "merge"):
         raise DataError("A Dask DataFrame cannot be used here, where every row is needed at once. Compute it first.")
     return _from_other_library(data)
@@ -232,8 +234,7 @@ def as_frame(data: Any) -> Frame:
 
 def column_from(values: object, name: str, *, as_labels: bool = False) -> Column:
     """A copy of one array-like that is not part of a frame, such as an array of weights."""
-    frame = Frame([values], [name], _length(values), "polars")
-    frame.own([name])
+    frame = Frame([values], [name], _length(values), "polars").narrowed([name])
     return frame.column_as(name, "factor" if as_labels else "number")
 
 

@@ -68,8 +68,8 @@ class Stream(Partitions):
             return self
         with self._reading():
             frame = as_frame(self._query.select(self._selection(columns)).collect(engine="streaming"))
-        frame.index_names = self.index_names
-        return frame
+        frame.index_names, frame.path = self.index_names, self.path
+        return frame.narrowed(frame.names)
 
     def kinds(self, columns: Sequence[str]) -> dict[str, Kind]:
         return as_frame(pl.DataFrame(schema={name: self._schema[name] for name in columns})).kinds(columns)

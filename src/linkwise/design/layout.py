@@ -5,7 +5,7 @@ Working columns are centred and scaled, with the dense ones first. They span the
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Mapping, Sequence
 from functools import partial
 from typing import Protocol
 
@@ -23,6 +23,7 @@ from linkwise.linalg.block import Block, Slot
 
 _EPSILON = float(np.finfo(float).eps)
 _GLANCE = 2048
+_NONE: Mapping[str, Floats | Slot] = frozendict()
 
 
 class ExtraTerm(Protocol):
@@ -39,6 +40,8 @@ class ExtraTerm(Protocol):
         """Whether `build` gives a Slot, and not a matrix."""
 
     def build(self, rows: Rows) -> Floats | Slot: ...
+
+    def slopes(self, rows: Tangent) -> Floats: ...
 
 
 class Layout:
@@ -69,25 +72,31 @@ class Layout:
         self.pieces = found.pieces
         self._standard, self._noise = _standardisation(found, sample)
 
-    def reported(self, rows: Rows) -> Floats:
+    def reported(self, rows: Rows, built: Mapping[str, Floats | Slot] = _NONE) -> Floats:
         """R's columns for these rows."""
-        return self._block(rows, dict.fromkeys(self._standard, (0.0, 1.0))).expanded()[:, self.places]
+        return self._block(rows, dict.fromkeys(self._standard, (0.0, 1.0)), built).expanded()[:, self.places]
 
-    def block(self, rows: Rows) -> Block:
-        block = self._block(rows, self._standard)
+    def block(self, rows: Rows, built: Mapping[str, Floats | Slot] = _NONE) -> Block:
+        """`built` stands in for the columns of some extra terms, by label."""
+        block = self._block(rows, self._standard, built)
         if not isinstance(rows, Tangent):
             return block
         dense, slots = block.parts
-        slopes = np.column_stack([dense[:, :0], *(self._slopes(rows, part) for part in self._dense)])
+        slopes = np.column_stack([dense[:, :0], *(self._slopes(rows, part, built) for part in self._dense)])
+        # A random term's columns follow the tangent by themselves.
         moved = [
-            slot._replace(values=rows.moved(1.0 if slot.values is None else slot.values, self._slopes(rows, part)))
+            slot._replace(
+                values=rows.moved(1.0 if slot.values is None else slot.values, self._slopes(rows, part, built))
+            )
+            if isinstance(part, Piece)
+            else slot
             for slot, part in zip(slots, self._coded, strict=True)
         ]
         return Block(rows.moved(dense, slopes), moved)
 
-    def _slopes(self, rows: Tangent, part: Piece | ExtraTerm) -> Floats:
+    def _slopes(self, rows: Tangent, part: Piece | ExtraTerm, built: Container[str]) -> Floats:
         if not isinstance(part, Piece):
-            return rows.of_term(part)
+            return np.zeros((rows.n_rows, len(part.names))) if part.label in built else part.slopes(rows)
         values, slopes = [], []
         for key, power in part.monomial.items():
             node, (centre, scale) = self._atoms[key], self._standard[key]
@@ -96,7 +105,9 @@ class Layout:
         total = rows.product(values, slopes)
         return np.where(_cells(rows, part.codings) < len(part.columns), total, 0.0) if part.codings else total
 
-    def _block(self, rows: Rows, standard: dict[AtomKey, tuple[float, float]]) -> Block:
+    def _block(
+        self, rows: Rows, standard: dict[AtomKey, tuple[float, float]], built: Mapping[str, Floats | Slot]
+    ) -> Block:
         atoms: dict[AtomKey, Floats] = {}
 
         def standardised(key: AtomKey, out: Floats | None = None) -> Floats:
@@ -113,10 +124,13 @@ class Layout:
                 whole = atom if whole is None else whole * atom
             return whole
 
+        def extra(term: ExtraTerm) -> Floats | Slot:
+            return built[term.label] if term.label in built else term.build(rows)
+
         dense, at = np.empty((self.n_dense, rows.n_rows)), 0
         for part in self._dense:
             if not isinstance(part, Piece):
-                dense[at : at + len(part.names)] = np.asarray(part.build(rows)).T
+                dense[at : at + len(part.names)] = np.asarray(extra(part)).T
                 at += len(part.names)
                 continue
             if not part.codings and sum(part.monomial.values()) == 1:
@@ -128,13 +142,13 @@ class Layout:
             at += 1
         slots = []
         for part in self._coded:
-            built = (
+            slot = (
                 Slot(len(part.columns), _cells(rows, part.codings), values(part.monomial))
                 if isinstance(part, Piece)
-                else part.build(rows)
+                else extra(part)
             )
-            assert isinstance(built, Slot)
-            slots.append(built)
+            assert isinstance(slot, Slot)
+            slots.append(slot)
         return Block(dense.T, slots)
 
     def expansion(self) -> Floats:

@@ -1,4 +1,4 @@
-"""The same rows in the columns of two designs, so that their models can be compared wherever the data are."""
+"""The same rows in the columns of two models, so that their models can be compared wherever the data are."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,26 +7,26 @@ import numpy as np
 
 from linkwise.arrays import Floats
 from linkwise.data.frame import Frame
-from linkwise.data.sources import Partitions
+from linkwise.data.partitions import Partitions
 from linkwise.data.stores import MemoryStore, Store
 from linkwise.design.chunk import Chunk
-from linkwise.design.conditioning import Reduction
-from linkwise.design.design import Design, Encoder
+from linkwise.design.frame import ModelFrame
 from linkwise.design.rows import Rows
+from linkwise.design.spec import ModelSpec
 from linkwise.errors import MethodError
 from linkwise.families.response import weighted
 
 Pair = tuple[Chunk, Chunk]
-_Recipe = tuple[Callable[[Frame], Rows], Encoder, Reduction]
+_Recipe = tuple[Callable[[Frame], Rows], ModelSpec]
 
 _PAIR_ROWS = 16_384
 
 
-def paired(first: Design, second: Design) -> Store[Pair]:
-    """For designs with equal numbers of rows. Refuses if they are not the same rows of the data."""
-    designs = first, second
+def paired(first: ModelFrame, second: ModelFrame) -> Store[Pair]:
+    """For frames with equal numbers of rows. Refuses if they are not the same rows of the data."""
+    frames = first, second
     columns = list(dict.fromkeys(first.sample.columns + second.sample.columns))
-    sources = [design.sample.source for design in designs]
+    sources = [frame.sample.source for frame in frames]
     lazy = [source for source in sources if isinstance(source, Partitions)]
     source = next((s for s in sources if (s in lazy or not lazy) and set(columns) <= set(s.names)), None)
     if first.sample.roles.given or second.sample.roles.given:
@@ -39,23 +39,23 @@ def paired(first: Design, second: Design) -> Store[Pair]:
             return MemoryStore([pair])
     if source is None:
         raise _other_data()
-    build = partial(_pairs, [(d.sample.reader, d.encoder, d.reduction) for d in designs])
+    build = partial(_pairs, [(d.sample.reader, d.spec) for d in frames])
     pairs = source.keep(build, columns) if isinstance(source, Partitions) else MemoryStore(build(source))
     # Both were read from one model's data just now, which must be those of the other too.
-    for design, sums in zip(designs, pairs.total(lambda pair: tuple(map(_signature, pair))), strict=True):
-        if not np.allclose(sums, own := design.chunks.total(_signature), rtol=0.0, atol=1e-9 * np.abs(own).max()):
+    for frame, sums in zip(frames, pairs.total(lambda pair: tuple(map(_signature, pair))), strict=True):
+        if not np.allclose(sums, own := frame.chunks.total(_signature), rtol=0.0, atol=1e-9 * np.abs(own).max()):
             raise _other_data()
     return pairs
 
 
 def _pairs(recipes: list[_Recipe], frame: Frame) -> list[Pair]:
-    rows = [read(frame) for read, _, _ in recipes]
+    rows = [read(frame) for read, _ in recipes]
     _check_same_places(*rows)
     pairs = []
     for start in range(0, rows[0].n_rows, _PAIR_ROWS):
         first, second = (
-            reduction.chunk(encoder.weighty_chunk(complete.part(start, start + _PAIR_ROWS)))
-            for complete, (_, encoder, reduction) in zip(rows, recipes, strict=True)
+            spec.weighty_chunk(complete.part(start, start + _PAIR_ROWS))
+            for complete, (_, spec) in zip(rows, recipes, strict=True)
         )
         if first.x.n_rows != second.x.n_rows:
             raise _other_data()

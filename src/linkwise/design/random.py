@@ -1,189 +1,110 @@
-"""The random-effect terms of a formula, in lme4's syntax (Bates et al. 2015, section 2.1)."""
+"""Random terms, once learnt. They hold no rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg
 
-from linkwise import limits
-from linkwise.arrays import Floats, Ints
-from linkwise.design.design import Design
-from linkwise.design.layout import Layout
-from linkwise.design.roles import apart
+from linkwise.arrays import Floats, Ints, distinct
+from linkwise.design.roles import as_written
 from linkwise.design.rows import Rows
-from linkwise.design.sample import Variables
 from linkwise.design.tangents import Tangent
-from linkwise.errors import DataError
-from linkwise.formula.model import Formula, expand, term_label
-from linkwise.formula.tree import Chain, Node
+from linkwise.formula.tree import Node
 
 
-class Bar(NamedTuple):
-    """Effects that vary by one grouping factor, which is the interaction of `groups`."""
-
-    source: Chain
-    effects: Formula
-    groups: tuple[Node, ...]
-    name: str
-    correlated: bool
-
-
-def read_bars(formula: Formula) -> list[Bar]:
-    """One for each grouping factor of each (effects | groups), so two for (1 | a/b)."""
-    bars = [bar for source in formula.bars for bar in _bars_of(source)]
-    numeric = {node.label for part in (formula, *(bar.effects for bar in bars)) for node in part.variables}
-    return [bar._replace(groups=tuple(apart(n) if n.label in numeric else n for n in bar.groups)) for bar in bars]
-
-
-def _bars_of(source: Chain) -> Iterator[Bar]:
-    if len(source.operands) != 2:
-        raise source.error("A random effect has one bar, as in (1 + x | group).")
-    left, right = source.operands
-    effects, groups = expand(left), expand(right)
-    for part in (effects, groups):
-        if special := (*part.bars, *part.smooths, *part.offsets):
-            raise special[0].error("A random effect cannot hold a smooth, an offset or another random effect.")
-    if not (effects.intercept or effects.terms):
-        raise left.error("This random effect has nothing that varies. Write (1 | group) or (0 + x | group).")
-    if not groups.terms:
-        raise right.error("The right of the bar must name a grouping column, as in (1 | group).")
-    is_nested = isinstance(right, Chain) and "/" in right.operators
-    for term in groups.terms:
-        nodes = term[::-1] if is_nested else term
-        yield Bar(source, effects, nodes, term_label(nodes), source.operators[0] == "|")
-
-
-def bar_variables(bars: Sequence[Bar]) -> Variables:
-    free = {node.label: node for bar in bars for node in bar.effects.variables}
-    factors = {node.label: node for bar in bars for node in bar.groups}
-    return Variables(list(free.values()), list(factors.values()))
-
-
+@dataclass(frozen=True, eq=False)
 class GroupingFactor:
     """The combinations of some variables' levels that occur in the rows that carry weight."""
 
-    def __init__(self, bar: Bar, rows: Rows) -> None:
-        self.name, self.nodes = bar.name, bar.groups
-        self._levels = [rows.levels[node.label] for node in self.nodes]
-        self._keys: list[Ints] = []
-        codes = np.zeros(rows.n_rows, dtype=np.intp)
-        for node, levels in zip(self.nodes, self._levels, strict=True):
-            keys, codes = distinct(codes * len(levels) + rows.codes(node))
-            self._keys.append(keys)
-        self.codes, self.size = codes, len(self._keys[-1])
-        if self.size < 2:
-            raise DataError(
-                f"The grouping factor '{self.name}' has only one level, so there is no variation between groups "
-                f"to estimate. Remove ({bar.source.label}), or check the column."
-            )
+    nodes: tuple[Node, ...]
+    """The first one's level changes most slowly."""
+    levels: tuple[tuple[str, ...], ...]
+    cells: Ints
+    """The number of each combination among all that are possible, in order."""
+
+    @property
+    def size(self) -> int:
+        return len(self.cells)
 
     def lookup(self, rows: Rows) -> Ints:
         """Each row's level, or -1 for one that the fit has not seen."""
-        codes = np.zeros(rows.n_rows, dtype=np.intp)
-        for node, levels, keys in zip(self.nodes, self._levels, self._keys, strict=True):
-            own = rows.known_codes(node)
-            wanted = np.where((own < 0) | (codes < 0), -1, codes * len(levels) + own)
-            places = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
-            codes = np.where(keys[places] == wanted, places, -1)
-        return codes
+        cells = cells_of(self.nodes, rows)
+        if self.cells[-1] == self.size - 1:
+            return np.where(cells < self.size, cells, -1)
+        places = np.minimum(self.cells.searchsorted(cells), self.size - 1)
+        return np.where(self.cells[places] == cells, places, -1)
 
     def partition(self, rows: Rows) -> Ints:
         """Numbers the groups of new rows from zero, whether or not the fit has seen them."""
         codes = np.zeros(rows.n_rows, dtype=np.intp)
         for node in self.nodes:
             factor = rows.scope.factor(node)
-            codes = distinct(codes * (len(factor.levels) + 1) + factor.codes[rows.at] + 1)[1]
+            codes = codes * (len(factor.levels) + 1)
+            codes += factor.codes[rows.at]
+            codes = distinct(codes + 1)[1]
         return codes
 
-    def labels(self) -> list[str]:
-        places, parts = np.arange(self.size), []
-        for levels, keys in zip(self._levels[::-1], self._keys[::-1], strict=True):
-            places, own = np.divmod(keys[places], len(levels))
-            parts.append([levels[code] for code in own])
-        return [":".join(labels) for labels in zip(*parts[::-1], strict=True)]
+    def labels(self) -> dict[str, list[str]]:
+        """The label of each level, by variable."""
+        codes = np.unravel_index(self.cells, [len(levels) for levels in self.levels])
+        each = zip(self.nodes, self.levels, codes, strict=True)
+        return {as_written(node).label: [levels[at] for at in own.tolist()] for node, levels, own in each}
 
 
-def distinct(keys: Ints) -> tuple[Ints, Ints]:
-    """The sorted distinct values of some non-negative integers, and each one's place among them."""
-    if not 0 < keys.max(initial=0) <= 16 * len(keys):
-        return np.unique(keys, return_inverse=True)
-    seen = np.zeros(keys.max() + 1, dtype=bool)
-    seen[keys] = True
-    return np.flatnonzero(seen), (np.cumsum(seen) - 1).take(keys)
+def cells_of(nodes: Sequence[Node], rows: Rows) -> Ints:
+    """Each row's combination of levels, or -1 if one of them is new."""
+    cells = rows.known_codes(nodes[0]).astype(np.intp)
+    for node in nodes[1:]:
+        codes = rows.known_codes(node)
+        cells = np.where((codes < 0) | (cells < 0), -1, cells * len(rows.levels[node.label]) + codes)
+    return cells
 
 
 @dataclass(frozen=True, eq=False)
 class RandomTerm:
-    """Its working columns have unit size, and are orthogonal if its effects may be correlated.
+    """Effects that vary by the levels of a factor, as normal variables with one covariance matrix.
 
-    So the units and the origin of a slope's variable play no part in the fit.
+    Its working columns have unit size, and are orthogonal if its effects may be correlated. So the units and the origin
+    of a slope's variable play no part in the fit.
     """
 
-    bar: Bar
+    label: str
+    """As it was written or, for a single effect among smooths, as mgcv has it."""
     factor: GroupingFactor
-    layout: Layout
-    whitening: Floats
-    """From the layout's columns to the working ones."""
+    groups: tuple[str, ...]
+    """The factor's variables, in the order of its name."""
+    names: tuple[str, ...]
+    """Of its effects."""
+    correlated: bool
+    variables: tuple[Node, ...]
+    """Those of its slopes."""
+    effects: Callable[[Rows], Floats] | None
+    """Gives the working columns, unless there is only an intercept."""
     to_reported: Floats
     """The effects of R's columns are this times the working ones."""
-
-    @staticmethod
-    def learn(bar: Bar, factor: GroupingFactor, design: Design, rows: Rows) -> RandomTerm:
-        layout = Layout(bar.effects, design.sample)
-        limits.RANDOM_COLUMNS.check(len(layout.names), f"({bar.source.label})")
-        expansion = layout.expansion()
-        if not bar.effects.terms:
-            return RandomTerm(bar, factor, layout, expansion, expansion)
-        start = np.eye(len(expansion)) if bar.correlated else np.linalg.inv(expansion)
-        counts = rows.optional(design.sample.roles.frequency)
-        columns = layout.block(rows).expanded() @ start
-        columns *= np.sqrt((1.0 if counts is None else counts[:, None]) / design.n_observations)
-        sizes = np.linalg.norm(columns, axis=0)
-        triangle = np.asarray(np.linalg.qr(columns, mode="r") if bar.correlated else np.diag(sizes))
-        if len(triangle) < len(sizes) or not (np.abs(triangle.diagonal()) > 1e-9 * sizes).all():
-            raise DataError(
-                f"The columns of ({bar.source.label}) are redundant: one is constant or is a combination of the "
-                "others, so its variance cannot be estimated. Remove it."
-            )
-        whitening = start @ linalg.solve_triangular(triangle, np.diag(np.sign(triangle.diagonal())))
-        return RandomTerm(
-            bar, factor, layout, whitening, expansion @ whitening if bar.correlated else np.diag(1 / sizes)
-        )
+    predictor: int = 0
+    prefix: str = ""
+    suffix: str = ""
 
     @property
-    def names(self) -> list[str]:
-        return ["Intercept" if name == "(Intercept)" else name for name in self.layout.names]
+    def group(self) -> str:
+        return ":".join(self.groups)
 
     @property
     def width(self) -> int:
-        return len(self.whitening)
+        return len(self.names)
 
-    @property
-    def is_intercept(self) -> bool:
-        return not self.bar.effects.terms
+    def level_labels(self) -> list[str]:
+        labels = self.factor.labels()
+        return list(map(":".join, zip(*(labels[name] for name in self.groups), strict=True)))
+
+    def component(self, *effects: int) -> str:
+        """The name of one effect's SD, or of the correlation of two."""
+        kind, names = "sd" if len(effects) == 1 else "cor", ", ".join(self.names[at] for at in effects)
+        return f"{self.prefix}{kind}({names} | {self.group}){self.suffix}"
 
     def columns(self, rows: Rows) -> Floats:
         """The working columns, one in each row of the result."""
-        if self.is_intercept and not isinstance(rows, Tangent):
-            return np.ones((1, rows.n_rows))
-        return self.layout.block(rows).times(self.whitening.T)
-
-
-def random_terms(bars: Sequence[Bar], design: Design) -> list[RandomTerm]:
-    """Terms with the same grouping variables share one `GroupingFactor`."""
-    rows = design.weighty_rows("A mixed model")
-    factors: dict[frozenset[str], GroupingFactor] = {}
-    terms: list[RandomTerm] = []
-    for bar in bars:
-        if (key := frozenset(node.label for node in bar.groups)) not in factors:
-            factors[key] = GroupingFactor(bar, rows)
-        term = RandomTerm.learn(bar, factors[key], design, rows)
-        taken = {name for other in terms if other.factor is term.factor for name in other.names}
-        if twice := [name for name in term.names if name in taken]:
-            raise bar.source.error(
-                f"Two terms give '{bar.name}' a random {twice[0]}. Keep one: a slope alone is (0 + x | {bar.name})."
-            )
-        terms.append(term)
-    return terms
+        if self.effects is not None:
+            return self.effects(rows)
+        return np.full((1, rows.n_rows), float(rows.keep) if isinstance(rows, Tangent) else 1.0)

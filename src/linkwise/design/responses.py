@@ -1,6 +1,6 @@
 """Reads the left of a formula, with the weights, as the response that a family expects."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from linkwise.design.rows import Rows
 from linkwise.design.sample import Sample
 from linkwise.errors import DataError, listing
 from linkwise.families.base import Family
-from linkwise.families.response import Response, product
+from linkwise.families.response import Response, product, weighted
 from linkwise.formula.tree import Call, Node
 
 
@@ -29,9 +29,12 @@ class ResponseReader:
             raise node.error(
                 f"{node.label} does not suit the {family.name} family. {hint}: cbind(successes, failures)."
             )
-        levels = sample.levels.get(node.label)
+        levels, roles = sample.levels.get(node.label), sample.roles
+        if roles.given:
+            # Only the names of the arrays, so that it holds no rows.
+            roles = replace(roles, given=dict.fromkeys(roles.given, np.zeros(0)))
         if levels is None or not family.has_trials:
-            return ResponseReader(node, family, sample.roles, None)
+            return ResponseReader(node, family, roles, None)
         if len(levels) == 1:
             levels = sample.declared_levels[node.label]
         if len(levels) != 2:
@@ -40,7 +43,7 @@ class ResponseReader:
                 f"but the {family.name} family needs two. "
                 f'Say which is the success, as in {node.label} == "{levels[-1]}".'
             )
-        return ResponseReader(node, family, sample.roles, levels[1])
+        return ResponseReader(node, family, roles, levels[1])
 
     @property
     def counts(self) -> tuple[Node, ...]:
@@ -69,6 +72,9 @@ class ResponseReader:
                     allowed = allowed | (mass == 0)
                 rule = f"For the {family.name} family the response must be {family.support}."
                 rows.refuse(~allowed, self.node, y, f"{rule} Correct it, or choose another family.")
+        if "zero" in family.predictors:
+            remedy = "With zero= the response must be a whole number. For a rate, give the count and exposure=."
+            rows.refuse(weighted(y % 1, product(weights, frequency)) > 0, self.node, y, remedy)
         if not family.has_trials:
             return Response(y, weights, None, frequency)
         if weights is None and family.has_likelihood and np.dot(y, 1 - y) > 0:

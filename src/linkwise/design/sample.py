@@ -109,12 +109,9 @@ class Sample:
         self.learnt, self.levels = reader.learnt, reader.levels
         nodes = reader.nodes
         self.columns = _columns(nodes, source, roles)
+        self.source = source = source.narrowed(self.columns)
         if isinstance(source, Frame):
-            source.own(self.columns)
             refuse_identifiers(source, variables.free, self.columns)
-        elif isinstance(source := source.narrowed(self.columns), Frame):
-            source.own(self.columns)
-        self.source = source
         self._scope = reader.scope(source) if isinstance(source, Frame) else None
         self._rows: Rows | None = None
         self.learnt.kinds.update(source.kinds(self.columns))

@@ -1,15 +1,14 @@
 """Rows for which a design gives the derivatives of its columns in one column of the data."""
 
+import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from linkwise.arrays import Floats
+from linkwise.arrays import Floats, Numbers
 from linkwise.design.rows import Rows
 from linkwise.errors import MethodError
 from linkwise.formula.tree import Name, Node
-lazy from linkwise.design.smooths.terms import RandomTerm, SmoothTerm, covariate_values
 lazy from linkwise.terms.derivatives import derivative, times
 
 
@@ -32,19 +31,11 @@ class Tangent(Rows):
         terms = (times(slope, *values[:at], *values[at + 1 :]) for at, slope in enumerate(slopes))
         return np.asarray(sum(terms, np.zeros(self.n_rows)))
 
-    def of_term(self, term: Any) -> Floats:
-        """The derivative of a smooth's columns, or of the values in a random effect's."""
-        by = [] if term.by is None else [term.by.values(self)]
-        by_slope = [self.slope(term.by.node) if term.by.level is None else np.zeros(self.n_rows) for _ in by]
-        if isinstance(term, RandomTerm):
-            nodes = term.grouping.slopes
-            return self.product([*map(self.number, nodes), *by], [*map(self.slope, nodes), *by_slope]) / term.unit
-        assert isinstance(term, SmoothTerm)
-        x = covariate_values(self, term.covariates)
-        slopes = term.basis.slopes(x, np.column_stack([self.slope(node) for node in term.covariates]))
-        if by:
-            slopes = (times(slopes, by[0][:, None]) + term.basis.matrix(x) * by_slope[0][:, None]) / term.unit
-        return slopes
+    def product_of(self, nodes: Sequence[Node], constant: Numbers = 1.0) -> Floats:
+        """The product of some variables and a constant, moved."""
+        values = list(map(self.number, nodes))
+        slopes = self.product(values, list(map(self.slope, nodes)))
+        return self.moved(math.prod(values, start=np.ones(self.n_rows)), slopes) * constant
 
     def moved(self, values: Floats | float, slopes: Floats) -> Floats:
         if not (finite := np.isfinite(slopes).reshape(self.n_rows, -1).all(axis=1)).all():

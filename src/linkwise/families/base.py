@@ -18,6 +18,11 @@ from linkwise.families.response import Response, weighted
 
 type Curvature = Literal["expected", "observed"]
 
+type Receding = list[tuple[Ints, Bools | None]]
+"""For each linear predictor: the sign of the infinity that each row seems to be going to, or 0, and the rows that
+say anything about that predictor, unless all do.
+"""
+
 # How far inside a finite end of the linear predictor's range a row that rests on it is evaluated.
 _INSIDE = 1e-50
 
@@ -29,6 +34,14 @@ class ShapeParameter(NamedTuple):
     link: Link
     low: float = -math.inf
     high: float = math.inf
+
+
+class RowParameters(NamedTuple):
+    """What the linear predictors make of each row: the mean's own, its dispersion, and the zero part's probability."""
+
+    eta: Floats
+    dispersion: Numbers
+    zero: Numbers = 0.0
 
 
 class Edge(NamedTuple):
@@ -52,16 +65,22 @@ class Family(ABC):
     successes and `mu` a probability where there are `trials`.
     """
 
-    name: ClassVar[str]
+    name: str
     default_link: ClassVar[str]
-    canonical_link: ClassVar[str | None] = None
-    mean_range: ClassVar[tuple[float, float]] = (0.0, math.inf)
-    support: ClassVar[str]
+    canonical_link: str | None = None
+    mean_range: tuple[float, float] = (0.0, math.inf)
+    support: str
     """The responses that are allowed, in words."""
     estimates_dispersion: ClassVar[bool] = False
     has_likelihood: ClassVar[bool] = True
-    has_trials: ClassVar[bool] = False
-    discrete: ClassVar[bool] = False
+    has_trials: bool = False
+    discrete: bool = False
+    dispersion_power: ClassVar[float | None] = None
+    """The dispersion is exp(power * eta) for the linear predictor of `dispersion=`, if the family can have one."""
+    predictors: tuple[str, ...] = ("mean",)
+    """The name of each linear predictor. With several, eta and the derivatives in it have an axis for them."""
+
+    hurdle = False
 
     def __init__(self, link: Link | str | None = None) -> None:
         self.link = as_link(self.default_link if link is None else link)
@@ -72,13 +91,44 @@ class Family(ABC):
     def with_link(self, link: Link | str) -> Self:
         changed = copy.copy(self)
         changed.link = as_link(link)
-        for derived in ("valid_range", "edges", "walls"):
+        for derived in ("valid_range", "edges", "constraints"):
             vars(changed).pop(derived, None)
         return changed
 
     @property
     def canonical(self) -> bool:
         return self.link.name == self.canonical_link
+
+    @property
+    def base(self) -> Family:
+        """The family of the responses, without any further linear predictors."""
+        return self
+
+    def row_parameters(self, eta: Floats, dispersion: float) -> RowParameters:
+        return RowParameters(eta, dispersion)
+
+    def log_means(self, eta: Floats) -> tuple[Floats, Floats]:
+        """With a zero part: the log of the overall mean, and its derivatives in each predictor and then the shape."""
+        raise NotImplementedError
+
+    @property
+    def unbounded(self) -> tuple[bool, ...]:
+        """For each predictor after the mean, whether a simpler model lies at its infinity, as no extra zeros do."""
+        return ()
+
+    @property
+    def is_exponential(self) -> bool:
+        """Whether it is an exponential family with nothing more to estimate than a dispersion."""
+        return self.base is self and not self.shape
+
+    @property
+    def is_gaussian(self) -> bool:
+        return self.name == "gaussian"
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether the loss is quadratic in the mean's linear predictor."""
+        return self.is_gaussian and self.canonical
 
     @quiet
     def inverse_link(self, eta: ArrayLike) -> Floats:
@@ -107,6 +157,10 @@ class Family(ABC):
         """The variance of what `sample` draws: a count of successes where there are trials."""
         return self.variance(mu) * dispersion * (trials if self.has_trials else 1.0)
 
+    def scaled(self, dispersion: Numbers) -> Self:
+        """The family with `dispersion` taken into its shape, if that is what sets its variance."""
+        return self
+
     def row_deviance(self, response: Response, mu: Floats) -> Floats:
         """The deviance of each row, given its weight and trials, counted once whatever its frequency."""
         return weighted(self.unit_deviance(response.y, mu), response.precision)
@@ -131,6 +185,22 @@ class Family(ABC):
         """The family at other working values, which still count as estimated. They are clipped to their bounds."""
         return self
 
+    def own_parameters(self, dispersion: float) -> Floats:
+        """As the solvers hold them: the shape, and then the log of any dispersion."""
+        return np.array([*self.shape, *([np.log(dispersion)] if self.estimates_dispersion else [])])
+
+    def at_own_parameters(self, values: Floats) -> tuple[Self, float]:
+        """The family and the dispersion."""
+        return self.with_shape(values), float(np.exp(values[-1])) if self.estimates_dispersion else 1.0
+
+    @property
+    def own_bounds(self) -> Floats:
+        """The lower ones, then the upper."""
+        ends = [(one.low, one.high) for one in self.shape_parameters] + [
+            (-math.inf, math.inf)
+        ] * self.estimates_dispersion
+        return np.reshape(ends, (-1, 2)).T
+
     def shape_moments(self, response: Response, mu: Floats) -> Floats:
         """Sums over these rows. Add them over all chunks, at roughly fitted means, for `starting_shape`."""
         return np.zeros(0)
@@ -139,19 +209,33 @@ class Family(ABC):
         """A better start than `shape`, by the method of moments."""
         return self.shape
 
-    def shape_terms(self, response: Response, eta: Floats, dispersion: float = 1.0) -> ShapeTerms:
-        """What estimating `shape` needs. `eta` may be a stack. Of the families that estimate a dispersion, only
-        the Tweedie has these.
+    def shape_terms(self, response: Response, eta: Floats, dispersion: Numbers = 1.0, order: int = 3) -> ShapeTerms:
+        """What estimating `shape` and the dispersion needs, for a stack too. Derivatives past `order` may be empty.
 
         The loss of `terms` leaves out a part that depends on the shape, so only this loss compares two shapes.
         """
-        if self.estimates_dispersion:
-            raise NotImplementedError
-        _, score, weight = self.terms(response, eta, "observed")
+        half, score, weight = self.terms(response, eta, "observed")
         assert weight is not None
+        if self.estimates_dispersion:
+            half, score, weight = half / dispersion, score / dispersion, weight / dispersion
+            loss, first, second = self.saturated_terms(response, dispersion)
+            in_dispersion = (first - half)[None], (second + half)[None, None], -score[None], -weight[None]
+            return ShapeTerms(half + loss, score, weight, *in_dispersion)
         none = np.zeros((0, *score.shape))
         loss = -self.row_log_likelihood(response, self.link.inverse(self._inside(response.y, eta)), 1.0)
         return ShapeTerms(loss, score, weight, none, none.reshape(0, *none.shape), none, none)
+
+    def saturated_terms(self, response: Response, dispersion: Numbers) -> tuple[Floats, ...]:
+        """Each row's loss when its mean is its response, and two derivatives in the log of the dispersion.
+
+        A weight is a precision. A quasi family's loss is that of Nelder and Pregibon (1987).
+        """
+        y, own = response.y, dispersion if response.precision is None else dispersion / response.precision
+        loss = -self.log_likelihood(y, y, own) if self.has_likelihood else np.log(own) / 2
+        return tuple(weighted(filled(part, y), response.frequency) for part in (loss, *self.saturated_slopes(own)))
+
+    def saturated_slopes(self, dispersion: Numbers) -> tuple[Numbers, Numbers]:
+        return 0.5, 0.0
 
     def nests(self, smaller: Family) -> int | None:
         """None unless `smaller` is this family or a special case of it; else how many parameters it puts on a bound."""
@@ -170,7 +254,7 @@ class Family(ABC):
         return _edges(self.link, self.valid_range)
 
     @cached_property
-    def walls(self) -> tuple[Edge, ...]:
+    def constraints(self) -> tuple[Edge, ...]:
         """The edges at a finite linear predictor."""
         return tuple(edge for edge in self.edges if math.isfinite(edge.eta))
 
@@ -185,6 +269,16 @@ class Family(ABC):
             if edge.separates:
                 pull[self.reaches(y, edge)] = edge.side
         return pull
+
+    def receding(self, response: Response, eta: Floats, typical: float) -> Receding:
+        """`eta` is where a fit stopped, and `typical` the mean of the responses."""
+        pull, mu = self.pull(response.y), self.link.inverse(eta)
+        near = np.zeros(len(mu), dtype=bool)
+        # Cauchy tails close on their edges so slowly that the solver stops well short.
+        share = 1e-2 if self.link.name == "cauchit" else 1e-5
+        for edge in self.edges:
+            near |= (pull == edge.side) & (np.abs(mu - edge.mean) <= share * (abs(typical - edge.mean) or 1.0))
+        return [(pull * near, None)]
 
     def starting_mean(self, response: Response) -> Floats:
         """A mean for each row that is near its response. It may lie outside the link's range."""
@@ -204,11 +298,11 @@ class Family(ABC):
         return weighted(self.unit_weight_slope(response, self._inside(response.y, eta), curvature), response.mass)
 
     def _inside(self, y: Floats, eta: Floats) -> Floats:
-        for wall in self.walls:
-            inner = wall.eta - wall.side * max(_INSIDE, abs(wall.eta) * 2.3e-16)
-            beyond = eta > inner if wall.side > 0 else eta < inner
+        for edge in self.constraints:
+            inner = edge.eta - edge.side * max(_INSIDE, abs(edge.eta) * 2.3e-16)
+            beyond = eta > inner if edge.side > 0 else eta < inner
             if beyond.any():
-                eta = np.where(beyond, np.where(self.reaches(y, wall), inner, np.nan), eta)
+                eta = np.where(beyond, np.where(self.reaches(y, edge), inner, np.nan), eta)
         return eta
 
     def mean_derivatives(self, y: Floats, mu: Floats) -> MeanDerivatives:
@@ -223,18 +317,18 @@ class Family(ABC):
         if curvature == "expected":
             weight = slope * slope * self.mean_derivatives(mu, mu)[1]
         elif curvature == "observed":
-            weight = slope * (second * slope + first * self.link.bends(eta)[0])
+            weight = slope * (second * slope + first * self.link.curvatures(eta)[0])
         loss = 0.5 * self.unit_deviance(response.y, mu)
         return RowTerms(loss, np.asarray(-slope * first), None if weight is None else filled(weight, loss))
 
     def unit_weight_slope(self, response: Response, eta: Floats, curvature: Curvature) -> Floats:
         mu = self.link.inverse(eta)
-        slope, bends = self.link.relative_derivative(eta), self.link.bends(eta)
+        slope, curvatures = self.link.relative_derivative(eta), self.link.curvatures(eta)
         if curvature == "observed":
-            return filled(third_derivative(self.mean_derivatives(response.y, mu), slope, bends), eta)
+            return filled(third_derivative(self.mean_derivatives(response.y, mu), slope, curvatures), eta)
         # For an exponential family the third derivative at y = mu is -2 V' / V^2.
         _, second, third = self.mean_derivatives(mu, mu)
-        return filled(slope * slope * (0.5 * third * slope + 2 * second * bends[0]), eta)
+        return filled(slope * slope * (0.5 * third * slope + 2 * second * curvatures[0]), eta)
 
     def natural_parameter(self, eta: Floats) -> Floats:
         """The canonical parameter of an exponential family: the integral of 1 / V(mu)."""
@@ -266,7 +360,7 @@ class Family(ABC):
         """One draw for each entry of `mu`."""
         raise self._no_distribution()
 
-    def simulate(self, rng: np.random.Generator, response: Response, mu: Floats, dispersion: float) -> Floats:
+    def simulate(self, rng: np.random.Generator, response: Response, mu: Floats, dispersion: Numbers) -> Floats:
         """A new `response.y` for each entry of `mu`, with the variance that the row's weight gives it."""
         precision = response.precision
         return self.sample(rng, mu, dispersion if precision is None else dispersion / precision)

@@ -26,7 +26,7 @@ class Beta(ProportionFamily):
         super().__init__(precision, link)
 
     def variance(self, mu: Floats) -> Floats:
-        return np.asarray(np.multiply(mu, np.subtract(1, mu)) / (1 + self.precision))
+        return np.asarray(np.multiply(mu, np.subtract(1, mu)) / (1 + self.value))
 
     def unit_deviance(self, y: Floats, mu: Floats) -> Floats:
         return self.row_deviance(Response(np.asarray(y, dtype=float)), np.asarray(mu, dtype=float))
@@ -35,7 +35,7 @@ class Beta(ProportionFamily):
         return (y > 0) & (y < 1)
 
     def starting_mean(self, response: Response) -> Floats:
-        return (response.y * self.precision + 0.3) / (self.precision + 0.6)
+        return (response.y * self.value + 0.3) / (self.value + 0.6)
 
     def sides(self, response: Response, log_mu: Floats, log_complement: Floats, order: int) -> tuple[Side, Side]:
         return self._side(log_mu, response.log_y, order), self._side(log_complement, np.log1p(-response.y), order)
@@ -56,7 +56,7 @@ class Beta(ProportionFamily):
         return Side(loss, (first, second, slopes[2] - a - 1), (first, bend, bend, a + 2 * slopes[1] + slopes[2]))
 
     def constant(self, response: Response) -> tuple[Numbers, Numbers, Numbers]:
-        error, first, second = _scaled_errors(np.asarray(self.precision), 2)
+        error, first, second = _scaled_errors(np.asarray(self.value), 2)
         loss = response.log_y + np.log1p(-response.y) + (0.5 * (self.working + math.log(2 * math.pi)) - error)
         return loss, 0.5 - first, -first - second
 
@@ -68,24 +68,24 @@ class Beta(ProportionFamily):
 
     @quiet
     def log_likelihood(self, y: Numbers, mu: Numbers, dispersion: Numbers = 1.0, trials: Numbers = 1.0) -> Floats:
-        response = Response(np.asarray(y, dtype=float))
-        first, second = self.sides(response, np.log(np.asarray(mu)), np.log1p(-np.asarray(mu)), 0)
-        inside = -first.loss - second.loss - self.constant(response)[0]
+        response, own = Response(np.asarray(y, dtype=float)), self.scaled(dispersion)
+        first, second = own.sides(response, np.log(np.asarray(mu)), np.log1p(-np.asarray(mu)), 0)
+        inside = -first.loss - second.loss - own.constant(response)[0]
         return np.where((response.y <= 0) | (response.y >= 1), -np.inf, inside)
 
-    def _shapes(self, mu: Numbers) -> tuple[Floats, Floats]:
-        return np.maximum(np.multiply(mu, self.precision), 1e-300), np.maximum(
-            np.subtract(1, mu) * self.precision, 1e-300
-        )
+    def _shapes(self, mu: Numbers, dispersion: Numbers) -> tuple[Floats, Floats]:
+        total = self.value / dispersion
+        first, second = np.asarray(mu * total), np.asarray((1 - mu) * total)
+        return first.clip(1e-300), second.clip(1e-300)
 
     def cdf(self, y: Numbers, mu: Numbers, dispersion: Numbers = 1.0, trials: Numbers = 1.0) -> Floats:
-        return np.asarray(special.betainc(*self._shapes(mu), np.clip(y, 0, 1)))
+        return np.asarray(special.betainc(*self._shapes(mu, dispersion), np.clip(y, 0, 1)))
 
     def quantile(self, p: Numbers, mu: Numbers, dispersion: Numbers = 1.0, trials: Numbers = 1.0) -> Floats:
-        return np.asarray(special.betaincinv(*self._shapes(mu), p))
+        return np.asarray(special.betaincinv(*self._shapes(mu, dispersion), p))
 
     def sample(self, rng: np.random.Generator, mu: Floats, dispersion: Numbers = 1.0, trials: Numbers = 1.0) -> Floats:
-        return np.asarray(np.clip(rng.beta(*self._shapes(mu)), np.finfo(float).tiny, 1 - 2.0**-53))
+        return np.asarray(np.clip(rng.beta(*self._shapes(mu, dispersion)), np.finfo(float).tiny, 1 - 2.0**-53))
 
 
 def _scaled_errors(a: Floats, order: int) -> list[Floats]:

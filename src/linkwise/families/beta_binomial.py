@@ -37,11 +37,14 @@ class BetaBinomial(ProportionFamily):
         super().__init__(precision, link)
 
     @property
-    def _step(self) -> float:
-        return math.expm1(self.working)
+    def _step(self) -> Numbers:
+        return np.expm1(self.working)
 
     def _inflation(self, trials: Numbers | None) -> Numbers:
-        return 1.0 if trials is None else 1 - np.maximum(np.subtract(trials, 1), 0) * math.expm1(-self.working)
+        if trials is None:
+            return 1.0
+        others: Floats = np.maximum(trials - 1, 0)
+        return 1 - others * np.expm1(-self.working)
 
     def variance(self, mu: Floats) -> Floats:
         return _BINOMIAL.variance(mu)
@@ -50,7 +53,7 @@ class BetaBinomial(ProportionFamily):
         return super().row_variance(response, mu) * self._inflation(response.trials)
 
     def observation_variance(self, mu: Floats, dispersion: Numbers = 1.0, trials: Numbers = 1.0) -> Floats:
-        return self.variance(mu) * trials * self._inflation(trials)
+        return self.variance(mu) * trials * self.scaled(dispersion)._inflation(trials)
 
     def unit_deviance(self, y: Floats, mu: Floats) -> Floats:
         return _BINOMIAL.unit_deviance(y, mu)
@@ -69,7 +72,7 @@ class BetaBinomial(ProportionFamily):
 
     def _side(self, count: Floats, log_p: Floats, order: int) -> Side:
         """Minus the sum of log(p + j / precision) over j < count."""
-        log_p = np.maximum(log_p, -140.0) if self.working else log_p
+        log_p = np.maximum(log_p, -140.0) if np.any(self.working) else log_p
         inverse = np.exp(-np.maximum(log_p, -140.0))
         step = self._step * inverse
         rising, *slopes = log_rising(count, step, order)
@@ -125,41 +128,47 @@ class BetaBinomial(ProportionFamily):
     @quiet
     def log_likelihood(self, y: Numbers, mu: Numbers, dispersion: Numbers = 1.0, trials: Numbers = 1.0) -> Floats:
         successes, size = np.asarray(np.clip(y, 0, trials), dtype=float), np.asarray(trials, dtype=float)
-        logs = np.log(np.maximum(mu, 1e-300)), np.log(np.maximum(np.subtract(1, mu), 1e-300))
-        loss = self._side(successes, logs[0], 0).loss + self._side(size - successes, logs[1], 0).loss
-        inside = _BINOMIAL.log_ways(successes, size) - loss - log_rising(size, self._step, 0)[0]
+        chances: tuple[Numbers, Numbers] = mu, 1 - mu
+        logs = [np.log(np.maximum(chance, 1e-300)) for chance in chances]
+        own = self.scaled(dispersion)
+        loss = own._side(successes, logs[0], 0).loss + own._side(size - successes, logs[1], 0).loss
+        inside = _BINOMIAL.log_ways(successes, size) - loss - log_rising(size, own._step, 0)[0]
         return np.where(np.less(y, 0) | np.greater(y, trials), -np.inf, inside)
 
-    def _probabilities(self, counts: Floats, mu: Floats, trials: Floats) -> Floats:
+    def _probabilities(self, counts: Floats, mu: Floats, dispersion: Floats, trials: Floats) -> Floats:
         """For a run of counts down each column, by the ratio of neighbouring probabilities."""
-        before, step = np.minimum(counts[:-1], trials - 1), self._step
+        before, step = np.minimum(counts[:-1], trials - 1), self._step * dispersion
         left = trials - before
         ratios = left * (mu + 1e-300 + before * step) / ((before + 1) * (1 - mu + 1e-300 + (left - 1) * step))
-        start = self.log_likelihood(counts[:1], mu, trials=trials)
+        start = self.log_likelihood(counts[:1], mu, dispersion, trials)
         return np.asarray(np.exp(np.cumsum(np.vstack([start, np.log(ratios)]), axis=0)))
 
-    def _counts(self, mu: Numbers, trials: Numbers) -> SummedCounts:
+    def _counts(self, mu: Numbers, dispersion: Numbers, trials: Numbers) -> SummedCounts:
         # The distribution is sub-Gaussian (Marchal & Arbel 2017), which bounds where its mass can lie.
         size, mu = np.round(trials), np.clip(mu, 1e-60, 1 - 2.0**-53)
-        first = np.floor(np.maximum(size * mu - 4.5 * np.sqrt(size * (1 + size * self._step)), 0))
-        return SummedCounts(self._probabilities, first, size, (mu, size))
+        first = np.floor(np.maximum(size * mu - 4.5 * np.sqrt(size * (1 + size * self._step * dispersion)), 0))
+        return SummedCounts(self._probabilities, first, size, (mu, dispersion, size))
 
     @quiet
     def cdf(self, y: Numbers, mu: Numbers, dispersion: Numbers = 1.0, trials: Numbers = 1.0) -> Floats:
-        return self._counts(mu, trials).cdf(y) if self.working else _BINOMIAL.cdf(y, mu, trials=trials)
+        return self._counts(mu, dispersion, trials).cdf(y) if self.working else _BINOMIAL.cdf(y, mu, trials=trials)
 
     @quiet
     def quantile(self, p: Numbers, mu: Numbers, dispersion: Numbers = 1.0, trials: Numbers = 1.0) -> Floats:
-        return self._counts(mu, trials).quantile(p) if self.working else _BINOMIAL.quantile(p, mu, trials=trials)
+        return (
+            self._counts(mu, dispersion, trials).quantile(p)
+            if self.working
+            else _BINOMIAL.quantile(p, mu, trials=trials)
+        )
 
     def sample(self, rng: np.random.Generator, mu: Floats, dispersion: Numbers = 1.0, trials: Numbers = 1.0) -> Floats:
-        if (step := self._step) > 1e-20:
+        if np.any((step := np.maximum(self._step * dispersion, 1e-20)) > 1e-20):
             mu = rng.beta(np.maximum(mu, 1e-300) / step, np.maximum(np.subtract(1, mu), 1e-300) / step)
         return _BINOMIAL.sample(rng, mu, trials=trials)
 
-    def simulate(self, rng: np.random.Generator, response: Response, mu: Floats, dispersion: float) -> Floats:
+    def simulate(self, rng: np.random.Generator, response: Response, mu: Floats, dispersion: Numbers) -> Floats:
         trials = np.maximum(np.round(_trials(response)), 1)
-        return np.asarray(self.sample(rng, mu, trials=trials) / trials)
+        return np.asarray(self.sample(rng, mu, dispersion, trials) / trials)
 
 
 def _trials(response: Response) -> Numbers:

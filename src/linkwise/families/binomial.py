@@ -50,7 +50,7 @@ class _BinomialVariance(Family):
         if curvature == "expected":
             weight = up * down
         elif curvature == "observed":
-            bend = self.link.bends(eta)[0]
+            bend = self.link.curvatures(eta)[0]
             weight = gain * (up - bend) + cost * (down + bend)
         return RowTerms(response.negative_entropy - y * log_mu - (1 - y) * log_complement, gain - cost, weight)
 
@@ -60,11 +60,14 @@ class _BinomialVariance(Family):
             total = 1 + odds
             return np.asarray(odds * (1 - odds) / (total * total * total))
         up, down = self.link.hazards(eta, *self.link.log_probabilities(eta))
-        bends = self.link.bends(eta)
+        curvatures = self.link.curvatures(eta)
         if curvature == "expected":
-            return up * down * (2 * bends[0] - up + down)
+            return up * down * (2 * curvatures[0] - up + down)
         of_minus_log = (-1.0, 1.0, -2.0)
-        successes, failures = third_derivative(of_minus_log, up, bends), third_derivative(of_minus_log, -down, bends)
+        successes, failures = (
+            third_derivative(of_minus_log, up, curvatures),
+            third_derivative(of_minus_log, -down, curvatures),
+        )
         return filled(response.y * successes + (1 - response.y) * failures, eta)
 
     def natural_parameter(self, eta: Floats) -> Floats:
@@ -113,6 +116,6 @@ class Binomial(_BinomialVariance):
             return np.asarray(rng.random(np.shape(mu)) < mu, dtype=float)
         return np.asarray(rng.binomial(np.round(trials).astype(np.int64), mu), dtype=float)
 
-    def simulate(self, rng: np.random.Generator, response: Response, mu: Floats, dispersion: float) -> Floats:
+    def simulate(self, rng: np.random.Generator, response: Response, mu: Floats, dispersion: Numbers) -> Floats:
         trials = 1.0 if response.trials is None else np.maximum(np.round(response.trials), 1)
         return self.sample(rng, mu, trials=trials) / trials

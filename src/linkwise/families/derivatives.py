@@ -16,6 +16,11 @@ class RowTerms(NamedTuple):
     score: Floats
     weight: Floats | None
 
+    def over(self, dispersion: float) -> RowTerms:
+        return RowTerms(
+            self.loss / dispersion, self.score / dispersion, None if self.weight is None else self.weight / dispersion
+        )
+
 
 class ShapeTerms(NamedTuple):
     """For each row, weighted: minus its whole log-likelihood, constants included, and the derivatives of that.
@@ -37,14 +42,24 @@ class ShapeTerms(NamedTuple):
     """The derivatives of `weight`."""
 
 
-def third_derivative(in_mean: MeanDerivatives, slope: Numbers, bends: tuple[Numbers, Numbers]) -> Numbers:
+def third_derivative(in_mean: MeanDerivatives, slope: Numbers, curvatures: tuple[Numbers, Numbers]) -> Numbers:
     """Faa di Bruno's formula: from derivatives in the mean to the third one in eta."""
     first, second, third = in_mean
-    return slope * (slope * (third * slope + 3 * second * bends[0]) + first * bends[1])
+    return slope * (slope * (third * slope + 3 * second * curvatures[0]) + first * curvatures[1])
 
 
 def filled(values: Numbers, like: Floats) -> Floats:
     """`values` with the shape of `like`."""
     if isinstance(values, np.ndarray) and values.shape == like.shape:
         return values
-    return np.full(like.shape, values)
+    return np.full(np.broadcast_shapes(like.shape, np.shape(values)), values)
+
+
+def weighed(weight: Floats, change: Floats) -> Floats:
+    """Each row's curvature times a change in its linear predictors."""
+    return weight * change if weight.ndim == 1 else np.asarray(np.einsum("abn,...bn->...an", weight, change))
+
+
+def contracted(slopes: Floats, variances: Floats) -> Floats:
+    """For each row, the trace of each derivative of its curvature times the covariance of its linear predictors."""
+    return slopes * variances if variances.ndim == 1 else np.asarray(np.einsum("...abn,abn->...n", slopes, variances))

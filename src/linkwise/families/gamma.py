@@ -6,6 +6,7 @@ from scipy import special
 from linkwise.arrays import Bools, Floats, Numbers, quiet
 from linkwise.families.base import Family
 from linkwise.families.derivatives import MeanDerivatives
+from linkwise.families.stirling import stirling_error
 
 
 class Gamma(Family):
@@ -13,6 +14,7 @@ class Gamma(Family):
     default_link = canonical_link = "inverse"
     support = "above zero (the tweedie family allows exact zeros)"
     estimates_dispersion = True
+    dispersion_power = -1.0
 
     def variance(self, mu: Floats) -> Floats:
         return np.square(mu)
@@ -30,6 +32,11 @@ class Gamma(Family):
 
     def natural_parameter(self, eta: Floats) -> Floats:
         return -1 / self.link.inverse(eta)
+
+    def saturated_slopes(self, dispersion: Numbers) -> tuple[Numbers, Numbers]:
+        """The loss is half the log of the dispersion plus the error of Stirling's formula at the shape."""
+        _, first, second = stirling_error(np.asarray(dispersion, dtype=float), 2)
+        return 0.5 + dispersion * first, dispersion * (first + dispersion * second)
 
     @quiet
     def log_likelihood(self, y: Numbers, mu: Numbers, dispersion: Numbers = 1.0, trials: Numbers = 1.0) -> Floats:

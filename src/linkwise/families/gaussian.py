@@ -17,6 +17,7 @@ class Gaussian(Family):
     mean_range = (-math.inf, math.inf)
     support = "any number"
     estimates_dispersion = True
+    dispersion_power = 2.0
 
     def variance(self, mu: Floats) -> Floats:
         return np.ones_like(mu, dtype=float)
@@ -40,14 +41,14 @@ class Gaussian(Family):
         slope = self.link.derivative(eta)
         weight = None
         if curvature is not None:
-            weight = slope * (slope if curvature == "expected" else slope - residual * self.link.bends(eta)[0])
+            weight = slope * (slope if curvature == "expected" else slope - residual * self.link.curvatures(eta)[0])
         return RowTerms(loss, residual * slope, weight)
 
     def unit_weight_slope(self, response: Response, eta: Floats, curvature: Curvature) -> Floats:
-        slope, bends = self.link.derivative(eta), self.link.bends(eta)
+        slope, curvatures = self.link.derivative(eta), self.link.curvatures(eta)
         if curvature == "expected":
-            return 2 * slope * slope * bends[0]
-        return filled(third_derivative((self.link.inverse(eta) - response.y, 1.0, 0.0), slope, bends), eta)
+            return 2 * slope * slope * curvatures[0]
+        return filled(third_derivative((self.link.inverse(eta) - response.y, 1.0, 0.0), slope, curvatures), eta)
 
     def natural_parameter(self, eta: Floats) -> Floats:
         return self.link.inverse(eta)

@@ -34,6 +34,8 @@ class GeneralizedPoisson(ShapedFamily):
     discrete = True
     parameter = ShapeParameter("variance_ratio", LINKS["log"])
     initial = 0.0
+    dispersion_power = 1.0
+    is_exponential = False
     special_case = ("poisson", 0.0)
 
     def __init__(self, variance_ratio: float | None = None, link: Link | str | None = None) -> None:
@@ -44,11 +46,11 @@ class GeneralizedPoisson(ShapedFamily):
         return self.reported
 
     @property
-    def _k(self) -> float:
-        return float(np.exp(-0.5 * self.working))
+    def _k(self) -> Numbers:
+        return np.exp(-0.5 * self.working)
 
     def variance(self, mu: Floats) -> Floats:
-        return np.asarray(np.multiply(mu, self.variance_ratio))
+        return np.asarray(np.multiply(mu, self.value))
 
     def in_support(self, y: Floats) -> Bools:
         return np.asarray((y >= 0) & (y == np.floor(y)))
@@ -92,13 +94,13 @@ class GeneralizedPoisson(ShapedFamily):
     def unit_terms(self, response: Response, eta: Floats, curvature: Curvature | None) -> RowTerms:
         if curvature != "expected":
             return super().unit_terms(response, eta, curvature)
-        weight = self.link.relative_derivative(eta) * self.link.derivative(eta) / self.variance_ratio
+        weight = self.link.relative_derivative(eta) * self.link.derivative(eta) / self.value
         return super().unit_terms(response, eta, None)._replace(weight=weight)
 
     def unit_weight_slope(self, response: Response, eta: Floats, curvature: Curvature) -> Floats:
         if curvature == "observed":
             return super().unit_weight_slope(response, eta, curvature)
-        return filled(Poisson(self.link).unit_weight_slope(response, eta, curvature) / self.variance_ratio, eta)
+        return filled(Poisson(self.link).unit_weight_slope(response, eta, curvature) / self.value, eta)
 
     def own_terms(self, response: Response, eta: Floats) -> ShapeTerms:
         y, mu, k, slope = response.y, self.link.inverse(eta), self._k, self.link.relative_derivative(eta)
@@ -130,52 +132,51 @@ class GeneralizedPoisson(ShapedFamily):
     @quiet
     def log_likelihood(self, y: Numbers, mu: Numbers, dispersion: Numbers = 1.0, trials: Numbers = 1.0) -> Floats:
         counts = np.asarray(np.maximum(y, 0.0))
-        return np.where(np.less(y, 0), -np.inf, poisson_peak(counts) - self._loss(counts, mu))
+        return np.where(np.less(y, 0), -np.inf, poisson_peak(counts) - self.scaled(dispersion)._loss(counts, mu))
 
-    def _probabilities(self, counts: Floats, mu: Floats) -> Floats:
+    def _probabilities(self, counts: Floats, mu: Floats, dispersion: Floats) -> Floats:
         low, high = counts.min(), counts.max()
         if high - low >= counts.size:
-            return np.exp(self.log_likelihood(counts, mu))
+            return np.exp(self.log_likelihood(counts, mu, dispersion))
         peaks = poisson_peak(np.arange(low, high + 1)).take((counts - low).astype(np.intp))
-        return np.asarray(np.exp(peaks - self._loss(counts, mu)))
+        return np.asarray(np.exp(peaks - self.scaled(dispersion)._loss(counts, mu)))
 
-    def _counts(self, mu: Numbers) -> SummedCounts:
-        k, spread = self._k, np.sqrt(self.variance(np.asarray(mu)))
+    def _counts(self, mu: Numbers, dispersion: Numbers) -> SummedCounts:
+        spread = np.sqrt(mu) / (k := self._k / np.sqrt(dispersion))
         first, last = np.floor(np.maximum(mu - 9 * spread - 20 * (k > 1), 0)), np.ceil(mu + 10 * spread + 25)
-        if k < 1:
-            last += math.ceil(40 / max(-k - math.log1p(-k), 1e-12))
-        return SummedCounts(self._probabilities, first, last, (mu,))
+        tail = np.where(k < 1, np.ceil(40 / np.maximum(-k - np.log1p(-k), 1e-12)), 0.0)
+        return SummedCounts(self._probabilities, first, last + tail, (mu, dispersion))
 
     @quiet
-    def total_probability(self, mu: Numbers) -> Floats:
+    def total_probability(self, mu: Numbers, dispersion: Numbers = 1.0) -> Floats:
         """One, unless the counts are underdispersed and their mean is small."""
-        total = np.ones(np.shape(mu))
-        if (k := self._k) > 1:
-            # Nothing is lost when the first impossible count is far above the mean.
-            near = (np.divide(mu, k - 1) < 10 * np.sqrt(mu) / k + 5) | np.less(mu, 30)
-            counts = self._counts(np.asarray(mu, dtype=float)[near])
-            total[near] = counts.total()
+        mean, scale = np.broadcast_arrays(np.asarray(mu, dtype=float), dispersion)
+        total, k = np.ones(mean.shape), self._k / np.sqrt(scale)
+        # Nothing is lost when the first impossible count is far above the mean.
+        if (near := (k > 1) & ((mean / (k - 1) < 10 * np.sqrt(mean) / k + 5) | (mean < 30))).any():
+            total[near] = self._counts(mean[near], scale[near]).total()
         return total
 
     @quiet
     def cdf(self, y: Numbers, mu: Numbers, dispersion: Numbers = 1.0, trials: Numbers = 1.0) -> Floats:
-        return self._counts(mu).cdf(y, self.total_probability(mu))
+        return self._counts(mu, dispersion).cdf(y, self.total_probability(mu, dispersion))
 
     @quiet
     def quantile(self, p: Numbers, mu: Numbers, dispersion: Numbers = 1.0, trials: Numbers = 1.0) -> Floats:
-        found = self._counts(mu).quantile(p, self.total_probability(mu))
-        most = np.maximum(np.ceil(np.multiply(mu, self._k / (self._k - 1))) - 1, 1) if self._k > 1 else math.inf
+        found = self._counts(mu, dispersion).quantile(p, self.total_probability(mu, dispersion))
+        k = self._k / np.sqrt(dispersion)
+        most = np.where(k > 1, np.maximum(np.ceil(mu * k / (k - 1)) - 1, 1), math.inf)
         return np.where(np.equal(p, 1), most, found)
 
     def sample(self, rng: np.random.Generator, mu: Floats, dispersion: Numbers = 1.0, trials: Numbers = 1.0) -> Floats:
-        if (k := self._k) > 1:
-            return self.quantile(rng.random(np.shape(mu)), mu)
+        if ((k := np.broadcast_to(self._k / np.sqrt(dispersion), np.shape(mu)).ravel()) > 1).any():
+            return self.quantile(rng.random(np.shape(mu)), mu, dispersion)
         # The total progeny of a Poisson branching process (Consul & Famoye 2006, chapter 9).
         total = _POISSON.sample(rng, k * np.ravel(mu))
         alive = np.flatnonzero(total)
         born = total[alive]
         while alive.size:
-            born = _POISSON.sample(rng, (1 - k) * born)
+            born = _POISSON.sample(rng, (1 - k[alive]) * born)
             total[alive] += born
             alive, born = alive[born > 0], born[born > 0]
         return total.reshape(np.shape(mu))

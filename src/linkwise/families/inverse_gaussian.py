@@ -16,6 +16,7 @@ class InverseGaussian(Family):
     default_link = canonical_link = "inverse_squared"
     support = "above zero"
     estimates_dispersion = True
+    dispersion_power = 1.0
 
     def variance(self, mu: Floats) -> Floats:
         return np.asarray(np.multiply(mu, np.square(mu)))

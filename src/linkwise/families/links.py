@@ -41,7 +41,7 @@ class Link(ABC):
         """d mu / d eta."""
 
     @abstractmethod
-    def bends(self, eta: Floats) -> tuple[Numbers, Numbers]:
+    def curvatures(self, eta: Floats) -> tuple[Numbers, Numbers]:
         """The second and third derivatives of mu, each divided by the first."""
 
     def relative_derivative(self, eta: Floats) -> Numbers:
@@ -72,7 +72,7 @@ class Identity(Link):
     def derivative(self, eta: Floats) -> Floats:
         return np.ones_like(eta)
 
-    def bends(self, eta: Floats) -> tuple[Numbers, Numbers]:
+    def curvatures(self, eta: Floats) -> tuple[Numbers, Numbers]:
         return 0.0, 0.0
 
 
@@ -89,7 +89,7 @@ class Log(Link):
     def derivative(self, eta: Floats) -> Floats:
         return np.exp(eta)
 
-    def bends(self, eta: Floats) -> tuple[Numbers, Numbers]:
+    def curvatures(self, eta: Floats) -> tuple[Numbers, Numbers]:
         return 1.0, 1.0
 
     def relative_derivative(self, eta: Floats) -> Numbers:
@@ -115,7 +115,7 @@ class Logit(Link):
         odds = np.exp(-np.abs(eta))
         return np.asarray(odds / (1 + odds) ** 2)
 
-    def bends(self, eta: Floats) -> tuple[Numbers, Numbers]:
+    def curvatures(self, eta: Floats) -> tuple[Numbers, Numbers]:
         return -np.tanh(eta / 2), 1 - 6 * self.derivative(eta)
 
     def log_probabilities(self, eta: Floats) -> tuple[Floats, Floats]:
@@ -138,7 +138,7 @@ class Probit(Link):
     def derivative(self, eta: Floats) -> Floats:
         return np.asarray(np.exp(-0.5 * eta * eta) / math.sqrt(2 * math.pi))
 
-    def bends(self, eta: Floats) -> tuple[Numbers, Numbers]:
+    def curvatures(self, eta: Floats) -> tuple[Numbers, Numbers]:
         return -eta, eta * eta - 1
 
     def log_probabilities(self, eta: Floats) -> tuple[Floats, Floats]:
@@ -164,7 +164,7 @@ class Cloglog(Link):
         rate = self._rate(eta)
         return np.asarray(rate * np.exp(-rate))
 
-    def bends(self, eta: Floats) -> tuple[Numbers, Numbers]:
+    def curvatures(self, eta: Floats) -> tuple[Numbers, Numbers]:
         rate = self._rate(eta)
         return 1 - rate, (1 - rate) ** 2 - rate
 
@@ -194,7 +194,7 @@ class Cauchit(Link):
     def derivative(self, eta: Floats) -> Floats:
         return 1 / (math.pi * (1 + eta * eta))
 
-    def bends(self, eta: Floats) -> tuple[Numbers, Numbers]:
+    def curvatures(self, eta: Floats) -> tuple[Numbers, Numbers]:
         spread = 1 + eta * eta
         return -2 * eta / spread, (6 * eta * eta - 2) / spread**2
 
@@ -219,7 +219,7 @@ class _Power(Link):
     def derivative(self, eta: Floats) -> Floats:
         return self.exponent * eta ** (self.exponent - 1)
 
-    def bends(self, eta: Floats) -> tuple[Numbers, Numbers]:
+    def curvatures(self, eta: Floats) -> tuple[Numbers, Numbers]:
         second = (self.exponent - 1) / eta
         return second, second * (self.exponent - 2) / eta
 

@@ -27,6 +27,7 @@ class NegativeBinomial(ShapedFamily):
     discrete = True
     parameter = reciprocal_parameter("theta")
     initial = 0.4
+    dispersion_power = -1.0
     special_case = ("poisson", 0.0)
 
     def __init__(self, theta: float | None = None, link: Link | str | None = None) -> None:
@@ -37,8 +38,8 @@ class NegativeBinomial(ShapedFamily):
         return self.reported
 
     @property
-    def _alpha(self) -> float:
-        return math.expm1(self.working)
+    def _alpha(self) -> Numbers:
+        return np.expm1(self.working)
 
     def variance(self, mu: Floats) -> Floats:
         return np.asarray(np.multiply(mu, 1 + np.multiply(self._alpha, mu)))
@@ -56,7 +57,7 @@ class NegativeBinomial(ShapedFamily):
         if excess.min(initial=0.0) < -0.999:
             log = np.where(excess < -0.5, np.log(swell * shrink), log)
         gain = y * np.log1p(np.maximum(residual / (mu * swell + (y == 0)), -1 + 1e-16))
-        return gain - (log / alpha if alpha > 1e-100 else shrunk), shrink, shrunk, log
+        return gain - (log / alpha if np.all(alpha > 1e-100) else shrunk), shrink, shrunk, log
 
     def in_support(self, y: Floats) -> Bools:
         return y >= 0
@@ -88,7 +89,7 @@ class NegativeBinomial(ShapedFamily):
     def own_terms(self, response: Response, eta: Floats) -> ShapeTerms:
         y, mu, alpha = response.y, self.link.inverse(eta), self._alpha
         deviance, shrink, shrunk, log = self._half_deviance(y, mu)
-        counts, places = response.distinct
+        counts, places = (y, ...) if np.ndim(alpha) else response.distinct
         peak, peak_slope, peak_bend = rising_remainder(counts, alpha, 2)
         remainder, remainder_slope = log_remainder(alpha * shrunk, 1, log)
         square, damped = shrunk * shrunk, mu * shrink
@@ -99,10 +100,10 @@ class NegativeBinomial(ShapedFamily):
             in_eta = self.in_eta(eta, slope, -shrunk, weight + shrunk)
             slopes = self.in_eta(eta, slope, pull, slopes[1] - pull)
         in_alpha = ShapeTerms(
-            deviance - (peak + poisson_peak(counts)).take(places),
+            deviance - (peak + poisson_peak(counts))[places],
             *in_eta,
-            -square * remainder - peak_slope.take(places),
-            square * (2 * damped * remainder - shrunk * shrink * remainder_slope) - peak_bend.take(places),
+            -square * remainder - peak_slope[places],
+            square * (2 * damped * remainder - shrunk * shrink * remainder_slope) - peak_bend[places],
             *slopes,
         )
         return from_reciprocal(in_alpha, self.working)
@@ -123,15 +124,16 @@ class NegativeBinomial(ShapedFamily):
 
     @quiet
     def log_likelihood(self, y: Numbers, mu: Numbers, dispersion: Numbers = 1.0, trials: Numbers = 1.0) -> Floats:
-        counts = np.asarray(np.maximum(y, 0.0))
-        return np.where(np.less(y, 0), -np.inf, self._peak(counts) - self._half_deviance(counts, np.asarray(mu))[0])
+        counts, own = np.asarray(np.maximum(y, 0.0)), self.scaled(dispersion)
+        return np.where(np.less(y, 0), -np.inf, own._peak(counts) - own._half_deviance(counts, np.asarray(mu))[0])
 
     @quiet
     def cdf(self, y: Numbers, mu: Numbers, dispersion: Numbers = 1.0, trials: Numbers = 1.0) -> Floats:
-        if (alpha := self._alpha) < 1e-20:
+        if np.all((alpha := self._alpha * dispersion) < 1e-20):
             return _POISSON.cdf(y, mu)
+        alpha = np.maximum(alpha, 1e-20)
         above, odds = np.floor(np.maximum(y, 0)) + 1, np.multiply(alpha, mu)
-        if alpha > 1e-4:
+        if np.all(alpha > 1e-4):
             inside = special.betainc(1 / alpha, above, 1 / (1 + odds))
         else:
             inside = special.betaincc(above, 1 / alpha, 1 / (1 + 1 / odds))
@@ -139,16 +141,17 @@ class NegativeBinomial(ShapedFamily):
 
     @quiet
     def quantile(self, p: Numbers, mu: Numbers, dispersion: Numbers = 1.0, trials: Numbers = 1.0) -> Floats:
-        variance, odds = self.variance(np.asarray(mu)), np.multiply(self._alpha, mu)
-        if self._alpha < 0.05:
+        odds = np.multiply(alpha := self._alpha * dispersion, mu)
+        variance = mu * (1 + odds)
+        if np.all(alpha < 0.05):
             guess = cornish_fisher(p, mu, variance, variance * (1 + 2 * odds))
         else:
             # The gamma distribution with the same three moments.
             scale = 0.5 + odds
             shape = variance / (scale * scale)
             guess = np.round(mu + scale * (special.gammaincinv(np.maximum(shape, 1e-300), p) - shape))
-        return count_quantile(self.cdf, p, guess, math.inf, mu)
+        return count_quantile(self.cdf, p, guess, math.inf, mu, dispersion)
 
     def sample(self, rng: np.random.Generator, mu: Floats, dispersion: Numbers = 1.0, trials: Numbers = 1.0) -> Floats:
-        alpha = self._alpha
-        return _POISSON.sample(rng, rng.gamma(1 / alpha, np.multiply(alpha, mu)) if alpha > 1e-20 else mu)
+        alpha = np.maximum(self._alpha * dispersion, 1e-20)
+        return _POISSON.sample(rng, rng.gamma(1 / alpha, np.multiply(alpha, mu)) if np.any(alpha > 1e-20) else mu)

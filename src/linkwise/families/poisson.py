@@ -73,7 +73,7 @@ class Poisson(_PoissonVariance):
     def sample(self, rng: np.random.Generator, mu: Floats, dispersion: Numbers = 1.0, trials: Numbers = 1.0) -> Floats:
         return np.asarray(rng.poisson(mu), dtype=float)
 
-    def simulate(self, rng: np.random.Generator, response: Response, mu: Floats, dispersion: float) -> Floats:
+    def simulate(self, rng: np.random.Generator, response: Response, mu: Floats, dispersion: Numbers) -> Floats:
         # A precision weight makes y a rate: a count over that much exposure.
         exposure = 1.0 if response.weights is None else response.weights
         return self.sample(rng, mu * exposure) / exposure

@@ -29,6 +29,8 @@ class ProportionFamily(ShapedFamily):
 
     default_link = "logit"
     mean_range = (0.0, 1.0)
+    dispersion_power = -1.0
+    is_exponential = False
 
     @property
     def precision(self) -> float:
@@ -49,7 +51,9 @@ class ProportionFamily(ShapedFamily):
         return (first, up), (second, -down)
 
     def _least_loss(self, response: Response) -> Floats:
-        return response.remembered((self.name, self.working), partial(self._saturate, response))
+        if np.ndim(self.working):
+            return self._saturate(response)
+        return response.remembered((self.name, float(self.working)), partial(self._saturate, response))
 
     def _saturate(self, response: Response) -> Floats:
         """Newton's method on the logit scale. The loss is convex in mu."""
@@ -81,14 +85,14 @@ class ProportionFamily(ShapedFamily):
         return RowTerms(loss, score, None if curvature is None else weight)
 
     def unit_weight_slope(self, response: Response, eta: Floats, curvature: Curvature) -> Floats:
-        bends = self.link.bends(eta)
+        curvatures = self.link.curvatures(eta)
         total: Numbers = 0.0
         for side, slope in self._at(response, eta, 3):
             first, second, third = side.in_mean
             if curvature == "observed":
-                total = total + third_derivative((first, second, third), slope, bends)
+                total = total + third_derivative((first, second, third), slope, curvatures)
             else:
-                total = total + slope * slope * (third * slope + 2 * second * bends[0])
+                total = total + slope * slope * (third * slope + 2 * second * curvatures[0])
         return filled(total, eta)
 
     def own_terms(self, response: Response, eta: Floats) -> ShapeTerms:

@@ -41,7 +41,7 @@ class _Reciprocal(Link):
         value = self.inverse(eta)
         return -value * (1 + value)
 
-    def bends(self, eta: Floats) -> tuple[Numbers, Numbers]:
+    def curvatures(self, eta: Floats) -> tuple[Numbers, Numbers]:
         return -1 - 2 * self.inverse(eta), 1 - 6 * self.derivative(eta)
 
 
@@ -50,9 +50,9 @@ def reciprocal_parameter(name: str) -> ShapeParameter:
     return ShapeParameter(name, _Reciprocal(), 0.0, math.log1p(1e8))
 
 
-def from_reciprocal(terms: ShapeTerms, working: float) -> ShapeTerms:
+def from_reciprocal(terms: ShapeTerms, working: Numbers) -> ShapeTerms:
     """Turns derivatives in 1 / value into those in the working value."""
-    slope = math.exp(working)
+    slope = np.exp(working)
     gradient = terms.gradient * slope
     slopes = terms.score_slope * slope, terms.weight_slope * slope
     return ShapeTerms(*terms[:3], gradient, terms.hessian * (slope * slope) + gradient, *slopes)
@@ -61,11 +61,15 @@ def from_reciprocal(terms: ShapeTerms, working: float) -> ShapeTerms:
 class ShapedFamily(Family):
     """Its one parameter is fixed if it is given, and estimated if not. `working` is its value on the solver's scale.
 
+    Unless the family estimates a dispersion, the parameter is what sets the variance, so a `dispersion` other than one
+    rescales it, row by row.
+
     Unless the family estimates a dispersion, weights multiply each row's log-likelihood, as in MASS and glmmTMB.
     """
 
     parameter: ClassVar[ShapeParameter]
     initial: ClassVar[float]
+    working: Numbers
     allowed: ClassVar[str] = "above zero"
     """The values that may be fixed, in words."""
     special_case: ClassVar[tuple[str, float] | None] = None
@@ -95,7 +99,7 @@ class ShapedFamily(Family):
 
     @property
     def shape(self) -> tuple[float, ...]:
-        return (self.working,) if self.estimated else ()
+        return (float(self.working),) if self.estimated else ()
 
     @property
     def shape_parameters(self) -> tuple[ShapeParameter, ...]:
@@ -108,11 +112,27 @@ class ShapedFamily(Family):
         changed.working = min(max(float(values[0]), self.parameter.low), self.parameter.high) + 0.0
         return changed
 
+    def scaled(self, dispersion: Numbers) -> Self:
+        if self.estimates_dispersion or (np.ndim(dispersion) == 0 and dispersion == 1):
+            return self
+        assert self.dispersion_power is not None
+        changed, link = copy.copy(self), self.parameter.link
+        changed.working = link.forward(link.inverse(np.asarray(self.working)) * dispersion**self.dispersion_power)
+        return changed
+
+    @property
+    def value(self) -> Numbers:
+        """The parameter as it is reported, for each row if it was `scaled`."""
+        return self.parameter.link.inverse(np.asarray(self.working))
+
+    def observation_variance(self, mu: Floats, dispersion: Numbers = 1.0, trials: Numbers = 1.0) -> Floats:
+        return self.scaled(dispersion).variance(mu) * (dispersion if self.estimates_dispersion else 1.0)
+
     def nests(self, smaller: Family) -> int | None:
         if repr(smaller) == repr(self):
             return 0
         if isinstance(smaller, type(self)) and not smaller.estimated:
-            at = smaller.working
+            at = float(smaller.working)
         elif self.special_case is not None and smaller.name == self.special_case[0]:
             at = self.special_case[1]
         else:
@@ -121,12 +141,12 @@ class ShapedFamily(Family):
             return None
         return int(not self.parameter.low < at < self.parameter.high)
 
-    def shape_terms(self, response: Response, eta: Floats, dispersion: float = 1.0) -> ShapeTerms:
-        terms = self.own_terms(response, self._inside(response.y, eta))
+    def shape_terms(self, response: Response, eta: Floats, dispersion: Numbers = 1.0, order: int = 3) -> ShapeTerms:
+        terms = self.scaled(dispersion).own_terms(response, self._inside(response.y, eta))
         if (weights := product(response.weights, response.frequency)) is not None:
             terms = ShapeTerms(*(part * weights for part in terms))
         loss, score, weight, gradient, hessian, score_slope, weight_slope = terms
-        kept = slice(len(self.shape))
+        kept = slice(int(self.estimated))
         slopes = score_slope[None][kept], weight_slope[None][kept]
         return ShapeTerms(loss, score, weight, gradient[None][kept], hessian[None, None][kept, kept], *slopes)
 
@@ -136,7 +156,9 @@ class ShapedFamily(Family):
 
     def in_eta(self, eta: Floats, slope: Numbers, first: Numbers, second: Numbers) -> InEta:
         """From the first two of `mean_derivatives`, or their derivatives in the shape. `slope` is d log(mu) / d eta."""
-        return InEta(np.asarray(-slope * first), np.asarray(slope * (second * slope + first * self.link.bends(eta)[0])))
+        return InEta(
+            np.asarray(-slope * first), np.asarray(slope * (second * slope + first * self.link.curvatures(eta)[0]))
+        )
 
     def row_log_likelihood(self, response: Response, mu: Floats, dispersion: float) -> Floats:
         return weighted(self.log_likelihood(response.y, mu), product(response.weights, response.frequency))

@@ -21,6 +21,7 @@ class Tweedie(ShapedFamily):
     default_link = "log"
     support = "zero or more"
     estimates_dispersion = True
+    dispersion_power = 1.0
     parameter = ShapeParameter("power", LINKS["identity"], 1.01, 1.99)
     initial = 1.5
     allowed = "between 1 and 2 (for 0, 1, 2 and 3 use the gaussian, quasipoisson, gamma and inverse_gaussian families)"
@@ -33,7 +34,7 @@ class Tweedie(ShapedFamily):
 
     @property
     def power(self) -> float:
-        return self.working
+        return float(self.working)
 
     @property
     def _size(self) -> float:
@@ -110,7 +111,7 @@ class Tweedie(ShapedFamily):
             found[1:, positive] = in_rate * rate_slope + in_size * size_slope, -in_rate, bend, -mixed, rate_rate
         return found
 
-    def shape_terms(self, response: Response, eta: Floats, dispersion: float = 1.0) -> ShapeTerms:
+    def shape_terms(self, response: Response, eta: Floats, dispersion: Numbers = 1.0, order: int = 3) -> ShapeTerms:
         terms = self.own_terms(response, self._inside(response.y, eta), dispersion)
         if response.frequency is not None:
             terms = ShapeTerms(*(part * response.frequency for part in terms))
@@ -118,7 +119,7 @@ class Tweedie(ShapedFamily):
         slopes = terms.score_slope[kept], terms.weight_slope[kept]
         return ShapeTerms(*terms[:3], terms.gradient[kept], terms.hessian[kept, kept], *slopes)
 
-    def own_terms(self, response: Response, eta: Floats, dispersion: float = 1.0) -> ShapeTerms:
+    def own_terms(self, response: Response, eta: Floats, dispersion: Numbers = 1.0) -> ShapeTerms:
         """Here with the weights, and with leading axes for the power and log(dispersion)."""
         own = dispersion if response.weights is None else dispersion / response.weights
         mu, slope = self.link.inverse(eta), self.link.relative_derivative(eta)

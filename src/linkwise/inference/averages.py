@@ -11,12 +11,13 @@ from linkwise.arrays import Floats, Ints
 from linkwise.data.columns import Column
 from linkwise.design.rows import Rows
 from linkwise.design.tangents import Tangent
-from linkwise.errors import MethodError, OptionError
-from linkwise.fitted.base import FittedModel
-from linkwise.fitted.estimands import Estimands
-from linkwise.inference.grids import Grid, crossed, places_in, size_of, taken
+from linkwise.errors import MethodError, OptionError, choose
+from linkwise.inference.grids import Grid, crossed, group_columns, places_in, size_of, taken
 from linkwise.inference.nesting import Nest, nests_of
 from linkwise.inference.sums import Mean, Secant, Slope, summed
+from linkwise.results.base import FittedModel
+from linkwise.results.estimands import Estimands
+from linkwise.results.estimators import is_mixed
 
 AVERAGES = ("grid", "data")
 _LARGE_GRID = 2000
@@ -75,6 +76,16 @@ class Averages:
         self.cells, self.size = {name: self._fixed[name] for name in self.by}, int(exists.sum())
         limits.CELLS.check(self.size * len(model.params), "cells times coefficients")
 
+    @staticmethod
+    def of(model: FittedModel, by: Sequence[str], at: object, average: str, options: Mapping[str, Any]) -> Averages:
+        if at is not None and not isinstance(at, Mapping):
+            raise OptionError("at= must be a dict of predictors and their values, such as {'temp': [30, 70]}.")
+        model, options = model.adjusted(**options)
+        if is_mixed(model) and not options.get("group"):
+            # The data's own rows name their groups, but a mean or a slope is about one only if asked by group.
+            options["group"] = "known" if set(group_columns(model)) & {*by, *(at or ())} else "typical"
+        return Averages(model, by, at, choose("average", average, AVERAGES), options)
+
     def keys(self, names: Sequence[str]) -> list[str]:
         """A number that the formula only turns into factors stands for those, unless at= gives it values."""
         each = ([name] if name in self.given else self.grid.stands_for(name) for name in names)
@@ -102,13 +113,23 @@ class Averages:
         sums: list[Slope | Secant] = []
         for mean, rows in self._means(scale, variable):
             tangent = Tangent(rows, variable, 0, width)
-            if mean.rows.is_linear or mean.rows.has_own_variance:
+            if mean.rows.is_linear or (mean.rows.has_own_variance and not self._is_overall(scale)):
                 sums.append(Slope(mean, self._predicted(tangent, scale), width))
                 continue
-            step = 1e-5 * width / max(1.0, *(_largest(*d.encode(tangent)[1:3]) for _, d in self.model.designs))
+            built_columns, predictors = (
+                self.model.predictions(tangent, **self.options).built_columns,
+                self.model.spec.predictors,
+            )
+            changes = (_largest(*one.encode(tangent, built_columns(at))[:2]) for at, one in enumerate(predictors))
+            step = 1e-5 * width / max(1.0, *changes)
             above, below = (self._predicted(Tangent(rows, variable, 1, side * step), scale) for side in (1, -1))
             sums.append(Secant(mean._replace(rows=above), mean._replace(rows=below), step))
         return summed(sums, self.model.params)
+
+    def _is_overall(self, scale: _Scale) -> bool:
+        """Whether the mean joins a zero part and a count."""
+        part = self.options.get("part") or ("mean" if scale == "response" else "count")
+        return "zero" in self.model.spec.family.predictors and part == "mean"
 
     def _values(self, name: str) -> Column:
         return self.given.get(name, self.grid.variables[name].typical)
@@ -120,8 +141,7 @@ class Averages:
 
     def _means(self, scale: _Scale, slope: str | None, on_link: bool = False) -> list[tuple[Mean, Rows]]:
         """A grid is averaged on the scale of the link, as emmeans does, if one linear predictor gives the mean."""
-        model = self.model
-        has_zeros = len(model.designs) > 1 and self.options.get("part", "mean" if scale == "response" else "") == "mean"
+        model, has_zeros = self.model, self._is_overall(scale)
 
         def means(of_answers: bool, clusters: list[set[str]] | None) -> list[tuple[Mean, Rows]]:
             return [
@@ -132,8 +152,8 @@ class Averages:
         def is_infinite(mean: Mean) -> Any:
             return ~np.isfinite(model.settle(mean.rows).values)
 
-        is_additive = self.options.get("group") != "average" or model.family.link.name in ("identity", "log")
-        clusters = self.grid.clusters(has_zeros) if is_additive else None
+        adds_up = self.options.get("group") != "average" or model.family.link.name in ("identity", "log")
+        clusters = self.grid.clusters(has_zeros) if adds_up else None
         found = means(self.average == "data" or (has_zeros and scale == "response"), clusters)
         # One level at infinity would take the whole mean with it.
         may_change = not found[0][0].of_answers and scale == "response" and not on_link
@@ -189,7 +209,7 @@ class Averages:
             parts = [[at for at, read in enumerate(reads) if read & one and sizes[at] > 1] for one in joined]
             parts = [*filter(None, parts), []]
         counts = [math.prod(sizes[at] for at in part) for part in parts]
-        limits.CELLS.check(sum(counts) * copies * (self.model.design.layout.n_dense + 1), "rows times cells")
+        limits.CELLS.check(sum(counts) * copies * (self.model.spec.mean.layout.n_dense + 1), "rows times cells")
         places, weights = np.zeros((len(tables), sum(counts)), dtype=np.intp), np.ones(sum(counts))
         which = np.repeat(np.arange(len(parts)), counts)
         for number, part in enumerate(parts):

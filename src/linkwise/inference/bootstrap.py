@@ -9,10 +9,10 @@ import numpy as np
 from linkwise import limits
 from linkwise.arrays import Floats
 from linkwise.errors import ConvergenceError, DataError, MethodError, OptionError
-from linkwise.fitted.base import FittedModel
-from linkwise.fitted.estimands import Estimands
-from linkwise.inference.wald import Estimates
+from linkwise.inference.wald import Estimated
 from linkwise.progress import track
+from linkwise.results.base import FittedModel
+from linkwise.results.estimands import Estimands
 
 _BATCH_CELLS = 2**19
 
@@ -68,7 +68,7 @@ class Bootstrap:
                 "The bootstrap draws whole trials and rows, and this fit's weights, frequencies or trials are not "
                 f'whole numbers. Use method="{self.model.default_method}".'
             )
-        batch = max(int(_BATCH_CELLS // model.design.n_observations), 1)
+        batch = max(int(_BATCH_CELLS // model.frame.n_observations), 1)
         for start in range(0, count, batch):
             responses = model.simulate(rng, min(batch, count - start))
             for y, params, converged in zip(responses, *model.refit_many(responses), strict=True):
@@ -82,7 +82,7 @@ class Bootstrap:
                 else:
                     yield refit.params if refit.settle(refit.coefficients).irregular is None else refit
 
-    def limits(self, estimands: Estimands, found: Estimates, level: float) -> tuple[Floats, Floats]:
+    def limits(self, estimands: Estimands, found: Estimated, level: float) -> tuple[Floats, Floats]:
         regular, irregular = self._refits
         count = len(regular) + len(irregular)
         rank = int((count + 1) * (1 - level) / 2 + 1e-9)

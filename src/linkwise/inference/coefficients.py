@@ -5,13 +5,13 @@ import numpy as np
 from linkwise.arrays import Bools, Floats
 from linkwise.data.tables import Table
 from linkwise.errors import ConvergenceError
-from linkwise.fitted.base import FittedModel
-from linkwise.fitted.estimands import Estimands
 from linkwise.inference.hypotheses import signed_statistics
 from linkwise.inference.multiplicity import Adjustment
 from linkwise.inference.reference import p_values
 from linkwise.inference.wald import estimates
 from linkwise.progress import track
+from linkwise.results.base import FittedModel
+from linkwise.results.estimands import Estimands
 
 
 def tabled(model: FittedModel) -> tuple[list[str], Estimands]:
@@ -68,13 +68,13 @@ def _suspects(model: FittedModel, coefficients: Estimands, wald: Floats) -> Bool
     likelihood = model.likelihood()
     values, jacobian = coefficients.at(likelihood.params)
     # Unless they were recombined, working columns have a spread near one, so this distance is on the link scale.
-    large = (np.abs(values) > 0.5 * np.linalg.norm(jacobian, axis=1)) | bool(model.design.reduction.combined.size)
+    large = (np.abs(values) > 0.5 * np.linalg.norm(jacobian, axis=1)) | bool(model.spec.mean.reduction.combined.size)
     suspects: Bools = (wald > 0.01) & (large | (model.family.link.name not in ("logit", "probit", "cloglog", "log")))
     if (model.family.canonical and model.family.link.name == "identity") or not suspects.any():
         return np.zeros(len(wald), dtype=bool)
     towards = jacobian[suspects] @ likelihood.covariance
     nulls = likelihood.params - towards * (values[suspects] / (towards * jacobian[suspects]).sum(axis=1))[:, None]
-    rise = 2 * (likelihood.surface.evaluate_many(nulls)[0] - likelihood.loss) / likelihood.dispersion
+    rise = 2 * (likelihood.objective.evaluate_many(nulls)[0] - likelihood.loss) / likelihood.dispersion
     suspects[suspects] = np.isnan(rise) | _misleads(
         wald[suspects], p_values(np.sqrt(np.maximum(rise, 0.0)), likelihood.df)
     )

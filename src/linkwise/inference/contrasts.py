@@ -11,17 +11,18 @@ from linkwise import limits
 from linkwise.arrays import Floats, Ints
 from linkwise.data.columns import Column, Factor
 from linkwise.data.tables import Table
-from linkwise.errors import MethodError, OptionError, suggestion
+from linkwise.errors import MethodError, OptionError, choose, suggestion
 from linkwise.families.links import LINKS, Link
-from linkwise.fitted.base import FittedModel
-from linkwise.fitted.estimands import EXPONENTIAL, Estimands, Scale, WithEffects
 from linkwise.inference.averages import Averages
 from linkwise.inference.grids import taken
 from linkwise.inference.hypotheses import signed_statistics
 from linkwise.inference.intervals import Request, interval_table
 from linkwise.inference.multiplicity import Adjustment
+from linkwise.inference.reference import p_values
 from linkwise.inference.retransformation import Retransformation
 from linkwise.inference.wald import estimates
+from linkwise.results.base import FittedModel
+from linkwise.results.estimands import EXPONENTIAL, Estimands, Scale, WithEffects
 from linkwise.terms.values import label_of, value_label
 
 KINDS = frozendict({"difference": "identity", "ratio": "log", "odds_ratio": "logit"})
@@ -71,6 +72,18 @@ class _Differences(Estimands):
         return self.as_linear(len(params)) if means.is_linear and self._is_on_link else self
 
 
+def means_table(averages: Averages, scale: Literal["response", "link"], request: Request) -> Table:
+    return beside(averages.model, averages.shown(), interval_table(averages.model, averages.means(scale), request))
+
+
+def slopes_table(averages: Averages, variable: str, scale: Literal["response", "link"], request: Request) -> Table:
+    model, slopes = averages.model, averages.slopes(variable, scale)
+    table = interval_table(model, slopes, request)
+    table["statistic"] = table["estimate"] / table["std_error"]
+    table["p_value"] = p_values(table["statistic"], model.reference_df(slopes))
+    return beside(averages.model, averages.shown(), {"term": [variable] * slopes.size} | table)
+
+
 def contrast_table(
     averages: Averages,
     by: Sequence[str],
@@ -81,6 +94,7 @@ def contrast_table(
     request: Request,
 ) -> Table:
     """Compares the cells of `by` within each cell of the other columns of `averages`."""
+    kind = choose("kind", str(kind).replace(" ", "_").replace("-", "_"), KINDS)
     model, keys, link = averages.model, averages.keys(by), LINKS[KINDS[kind]]
     labels = _cell_labels(model, {key: averages.cells[key] for key in keys})
     if len(labels) < 2 or (len(set(labels)) < 2 and by[0] not in averages.given):
@@ -91,7 +105,7 @@ def contrast_table(
         labels
     )
     first, second = _pairs(labels, others, reference, len(model.params))
-    undo = None if kind == "difference" else Retransformation(model.design.reader.node)
+    undo = None if kind == "difference" else Retransformation(model.spec.reader.node)
     undo = undo if undo and undo.applies else None
     # Under the model's own link, a level at infinity may cancel out of every comparison.
     for on_link in (link == model.family.link, False):
@@ -144,7 +158,7 @@ def _pairs(labels: list[str], others: list[str], reference: object, width: int) 
 def beside(model: FittedModel, columns: dict[str, Column], table: Table) -> Table:
     """The table after some columns of predictors, which yield their name if it is taken."""
     return {
-        name + "_data" * (name in table): model.design.sample.shown(name, column) for name, column in columns.items()
+        name + "_data" * (name in table): model.frame.sample.shown(name, column) for name, column in columns.items()
     } | table
 
 
@@ -169,7 +183,7 @@ def _scale(model: FittedModel, means: Estimands, kind: str, undo: Retransformati
 
 
 def _cell_labels(model: FittedModel, columns: dict[str, Column]) -> list[str]:
-    kinds = model.design.sample.learnt.kinds
+    kinds = model.frame.sample.learnt.kinds
     spelt = [
         [c.levels[code] for code in c.codes]
         if isinstance(c, Factor)

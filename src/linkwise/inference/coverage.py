@@ -10,20 +10,23 @@ import numpy as np
 from linkwise.arrays import Floats
 from linkwise.data.tables import Table
 from linkwise.design.rows import Rows
-from linkwise.errors import ConvergenceError, DataError, MethodError, choose
-from linkwise.fitted.base import FittedModel
-from linkwise.fitted.estimands import Estimands
+from linkwise.errors import ConvergenceError, DataError, MethodError, as_list, choose
+from linkwise.inference.bootstrap import checked_count
 from linkwise.inference.intervals import METHODS, Request, interval_table
 from linkwise.inference.predictions import prediction_table
 from linkwise.inference.predictive import tables
 from linkwise.inference.predictive.dispersions import Dispersion
-from linkwise.inference.predictive.distribution import Distribution
-from linkwise.inference.predictive.laws import Sizes
-from linkwise.inference.predictive.outlook import Belief, Outlook
+from linkwise.inference.predictive.distribution import PredictiveDistribution, PredictorUncertainty
+from linkwise.inference.predictive.response import Sizes
+from linkwise.inference.predictive.response_family import ResponseFamily
 from linkwise.inference.predictive.simulation import responses_to_refit
+from linkwise.inference.reference import checked_level
 from linkwise.inference.wald import estimates
 from linkwise.progress import track
+from linkwise.results.base import FittedModel
+from linkwise.results.estimands import Estimands
 
+_OF_ROWS = ("trials", "weights", "offset", "exposure")
 TARGETS = ("parameter", "mean", "band", "prediction")
 
 
@@ -54,6 +57,31 @@ class Experiment:
     options: Mapping[str, Any] = field(default_factory=dict)
     level: float = 0.95
     replicates: int = 399
+
+    @staticmethod
+    def of(
+        model: FittedModel,
+        terms: Any,
+        predictive: PredictiveDistribution | None,
+        options: Mapping[str, Any],
+        level: float,
+        replicates: int,
+    ) -> Experiment:
+        known = [*model.names, *model.auxiliary]
+        named = [term if term in known else choose("terms", term, known) for term in as_list(terms)]
+        at_rows: dict[str, Any] = {} if predictive is None else {"rows": predictive.rows, "sizes": predictive.sizes}
+        return Experiment(
+            model,
+            [model.names[at] for at in model.tabled] if terms is None else named,
+            options={name: value for name, value in options.items() if name not in _OF_ROWS},
+            level=checked_level(level),
+            replicates=checked_count("replicates", replicates, 20),
+            **at_rows,
+        )
+
+    def table(self, methods: str | Sequence[str] | None, generators: Sequence[np.random.Generator]) -> Table:
+        lines = self.lines(chosen_methods(None if methods is None else as_list(methods)))
+        return coverage_table(self, lines, simulate_runs(self, self.fitted_truth(), lines, generators))
 
     def lines(self, methods: Sequence[str] = (*METHODS, *tables.METHODS)) -> list[Line]:
         """The delta method is Wald's for a coefficient, so it is tried only for means."""
@@ -92,19 +120,21 @@ class Experiment:
 
         if self.rows is None:
             return Truth(draw, parameters, np.zeros(0), lambda low, high: (low, high))
-        outlook = self._outlook(model)
-        if not outlook.known.all():
+        predictive = self._predictive(model)
+        if not predictive.known.all():
             raise DataError("coverage() needs a prediction for each new row. Remove those that have none.")
-        means = Belief(outlook.model, outlook.model.predictor(self.rows, "response", **outlook.options))
+        means = PredictorUncertainty(
+            predictive.model, predictive.model.predictor(self.rows, "response", **predictive.options)
+        )
         if means.holds_random_effects:
             raise MethodError(
                 "coverage() draws new groups in each run, so a group's own mean has no fixed truth. Leave the grouping "
                 "columns and group= out: means are then for a typical group, and observations for a new one."
             )
-        forecast, at = outlook.plugin(), np.arange(self.rows.n_rows)
+        forecast, at = predictive.plugin(), np.arange(self.rows.n_rows)
 
         def misses(low: Floats, high: Floats) -> tuple[Floats, Floats]:
-            below = forecast.cdf(forecast.law.before(low), at)
+            below = forecast.cdf(forecast.conditional.before(low), at)
             return below, np.maximum(1 - below - forecast.holds(low, high), 0)
 
         return Truth(draw, parameters, _value(model, means.predictor), misses)
@@ -144,16 +174,18 @@ class Experiment:
                 continue
 
     def _predicted(self, refit: FittedModel, truth: Truth, method: str) -> Floats:
-        outlook = self._outlook(refit)
-        if not outlook.known.all():
+        predictive = self._predictive(refit)
+        if not predictive.known.all():
             raise MethodError("The refit does not determine the mean of every row.")
-        low, high = tables.outcome_limits(outlook, self.level, method)
-        return np.array([*truth.misses(low, high), (high - low) / outlook.law.exposure])
+        low, high = tables.outcome_limits(predictive, self.level, method)
+        return np.array([*truth.misses(low, high), (high - low) / predictive.conditional.exposure])
 
-    def _outlook(self, fitted: FittedModel) -> Outlook:
+    def _predictive(self, fitted: FittedModel) -> PredictiveDistribution:
         assert self.rows is not None
         model, options = fitted.adjusted(**self.options)
-        return Outlook(model, Distribution.of(model), Dispersion.of(model), self.rows, self.sizes, options)
+        return PredictiveDistribution(
+            model, ResponseFamily.of(model), Dispersion.of(model), self.rows, self.sizes, options
+        )
 
     def _parameters(self, model: FittedModel) -> list[Estimands]:
         names, auxiliary = model.names, model.auxiliary

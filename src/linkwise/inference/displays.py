@@ -5,11 +5,11 @@ from scipy import special
 
 from linkwise.arrays import Floats
 from linkwise.data.tables import Table
-from linkwise.fitted.base import FittedModel
 from linkwise.inference.bootstrap import generator
-from linkwise.inference.predictive.distribution import Distribution
 from linkwise.inference.predictive.observed import Observed
+from linkwise.inference.predictive.response_family import ResponseFamily
 from linkwise.inference.residuals import has_weight, residuals
+from linkwise.results.base import FittedModel
 
 _QUARTILES = np.linspace(0, 1, 5)
 _MOST_INDIVIDUALS = 2_000_000
@@ -18,9 +18,9 @@ _TAIL, _MIDDLE = 300, 900
 
 def counted_residuals(model: FittedModel, kind: str, seed: int | None = 0) -> tuple[Floats, Floats | None]:
     """The residuals of the rows that carry weight, and their frequencies if they have any."""
-    design = model.design
+    design = model.frame
     values = residuals(model, kind, seed)[has_weight(model, "A residual")]
-    return values, design.weighty_rows("A residual").optional(design.sample.roles.frequency)
+    return values, design.weighty_rows("A residual").optional(design.spec.roles.frequency)
 
 
 def residual_quartiles(model: FittedModel) -> list[float]:
@@ -43,7 +43,7 @@ def normal_order(model: FittedModel, level: float, seed: int | None) -> Table:
     The i-th of n uniform values has the distribution Beta(i, n + 1 - i), which gives `low` and `high`. Of many
     rows, both tails are kept whole and the middle is thinned.
     """
-    rng, seen = generator(seed), Observed.of(model, Distribution.of(model), "A QQ plot")
+    rng, seen = generator(seed), Observed.of(model, ResponseFamily.of(model), "A QQ plot")
     below, upto = seen.steps
     total, frequency = seen.frequency.sum(), seen.frequency
     if (frequency % 1).any() or total > max(_MOST_INDIVIDUALS, len(frequency)):

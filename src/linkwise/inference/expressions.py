@@ -11,10 +11,10 @@ import numpy as np
 from linkwise.arrays import Floats, Numbers
 from linkwise.errors import OptionError, suggestion
 from linkwise.families.links import Link
-from linkwise.fitted.base import FittedModel
-from linkwise.fitted.estimands import IDENTITY, Estimands, LinearEstimands, Scale, SmoothEstimands
 from linkwise.formula.tree import Call, Chain, Name, Node, Unary
 from linkwise.inference.duals import Dual, evaluate
+from linkwise.results.base import FittedModel
+from linkwise.results.estimands import IDENTITY, Estimands, LinearEstimands, Scale, SmoothEstimands
 
 _BOUNDING = ("exp", "expm1", "plogis", "expit", "pnorm", "tanh", "atan")
 
@@ -44,7 +44,7 @@ class Parameters:
         """Whether the data fix a function with this gradient. A coefficient by itself is as the table reports it."""
         whole = np.zeros(len(self.model.names))
         whole[self._places] = gradient[: len(self._places)]
-        coordinates = [design.coordinates for _, design in self.model.designs]
+        coordinates = [design.coordinates for design in self.model.spec.predictors]
         if np.count_nonzero(whole) <= 1:
             return not whole[np.concatenate([part.aliased for part in coordinates])].any()
         parts = np.split(whole, np.cumsum([len(part.aliased) for part in coordinates])[:-1])
@@ -146,7 +146,7 @@ class _Outer(Link):
     def forward(self, mu: Floats) -> Floats:
         raise NotImplementedError
 
-    def bends(self, eta: Floats) -> tuple[Numbers, Numbers]:
+    def curvatures(self, eta: Floats) -> tuple[Numbers, Numbers]:
         raise NotImplementedError
 
 

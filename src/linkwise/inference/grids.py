@@ -14,12 +14,11 @@ from linkwise.data.frame import Frame, as_frame
 from linkwise.design.responses import ResponseReader
 from linkwise.design.rows import Rows
 from linkwise.errors import DataError, OptionError, suggestion
-from linkwise.fitted.base import FittedModel
 from linkwise.formula.tree import Call, Name, Node
+from linkwise.results.base import FittedModel
 from linkwise.terms.derivatives import varies
 from linkwise.terms.scope import Scope
 from linkwise.terms.values import Columns, Value, level_lookup, merged_levels, used_levels
-lazy from linkwise.fitted.joint.zero import ZeroModel
 
 _LABELLING = ("factor", "as.factor", "relevel", "ordered", "interaction")
 _FEW = 2
@@ -54,9 +53,9 @@ def places_in(column: Column, values: Column) -> Ints:
 
 def group_columns(model: FittedModel) -> list[str]:
     """The columns that only name the groups of random effects."""
-    design = model.design
-    read = design.columns_of([*model.predictors, *design.offset_nodes])
-    every = Frame.of_columns(dict.fromkeys(design.sample.columns, np.zeros(1)), "polars")
+    design = model.frame
+    read = design.spec.columns_of([*model.predictors, *design.spec.offset_nodes])
+    every = Frame.of_columns(dict.fromkeys(design.spec.columns, np.zeros(1)), "polars")
     return [name for name in model.shown_columns(every) if name not in read]
 
 
@@ -81,10 +80,12 @@ class Grid:
     """
 
     def __init__(self, model: FittedModel, also: Sequence[str] = ()) -> None:
-        design = model.design
+        design = model.frame
         self.model, sample = model, design.sample
-        self.predictors, self.groups = design.columns_of(model.predictors), group_columns(model)
-        self.offsets = [name for name in design.columns_of(design.offset_nodes) if name not in self.predictors]
+        self.predictors, self.groups = design.spec.columns_of(model.predictors), group_columns(model)
+        self.offsets = [
+            name for name in design.spec.columns_of(design.spec.offset_nodes) if name not in self.predictors
+        ]
         derived = {node.label: node for node in model.predictors if not isinstance(node, Name)}
         for name in also:
             if name not in (*sample.columns, *self.offsets, *derived):
@@ -92,7 +93,7 @@ class Grid:
         names = list(dict.fromkeys([*self.predictors, *self.offsets, *(name for name in also if name not in derived)]))
         nodes = [*sample.variables.free, *sample.variables.factors]
         labelled = {name for node in nodes if node.label in sample.levels for name in _labelled(node)}
-        parts = sample.each(partial(_summaries, names, derived, labelled, design.reader))
+        parts = sample.each(partial(_summaries, names, derived, labelled, design.spec.reader))
         found = {key: _merged([part[key] for part in parts], key in labelled, key in self.offsets) for key in parts[0]}
         numbers = {name for name in names if not found[name].is_categorical and size_of(found[name].typical) == 1}
         self.steps = {key: node for key, node in derived.items() if key in found and _reads([node]) & numbers}
@@ -109,7 +110,7 @@ class Grid:
 
     def is_stepped(self, name: str) -> bool:
         """Whether the model sees this number only through steps."""
-        nodes = [*self.model.predictors, *self.model.design.offset_nodes]
+        nodes = [*self.model.predictors, *self.model.spec.offset_nodes]
         return all(node.label in self._flat for node in nodes if name in _reads([node])) and name in self.predictors
 
     def stands_for(self, name: str) -> list[str]:
@@ -120,7 +121,7 @@ class Grid:
 
     def given(self, at: Mapping[str, Any] | None) -> dict[str, Column]:
         """The user's values for some columns, each as a column of its own length."""
-        kinds = self.model.design.sample.learnt.kinds
+        kinds = self.model.spec.learnt.kinds
         columns = {
             name: as_frame({name: values}).column_as(name, kinds.get(name, "number"))
             for name, values in (at or {}).items()
@@ -146,14 +147,14 @@ class Grid:
 
     def data(self, what: str, with_groups: bool) -> tuple[dict[str, Column], Floats]:
         """The rows of the fit, and how many individuals each stands for."""
-        design = self.model.design
+        design = self.model.frame
         rows, keys = design.weighty_rows(what), [*self.variables, *(self.groups if with_groups else ())]
-        return {key: column_of(rows, self.node(key)) for key in keys}, counts_of(design.reader, rows)
+        return {key: column_of(rows, self.node(key)) for key in keys}, counts_of(design.spec.reader, rows)
 
     @cached_property
     def terms(self) -> list[set[str]]:
         """The columns that each term of the model reads."""
-        formulas = [design.formula for _, design in self.model.designs]
+        formulas = [design.formula for design in self.model.spec.predictors]
         singles = [(node,) for formula in formulas for node in (*formula.smooths, *formula.bars, *formula.offsets)]
         return [_reads(term) for term in (*(term for formula in formulas for term in formula.terms), *singles)]
 
@@ -162,8 +163,8 @@ class Grid:
         the zero part nor, in a hurdle, in the count's.
         """
         model = self.model
-        curved = model.designs[not model.rows.hurdle :] if has_zeros and isinstance(model, ZeroModel) else []
-        return self.joined([*self.terms, *(_reads([*d.formula.variables, *d.offset_nodes]) for _, d in curved)])
+        curved = model.spec.predictors[not model.spec.family.hurdle :] if has_zeros else ()
+        return self.joined([*self.terms, *(_reads([*one.variables(), *one.offset_nodes]) for one in curved)])
 
     @staticmethod
     def joined(sets: Iterable[set[str]]) -> list[set[str]]:

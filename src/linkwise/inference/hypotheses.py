@@ -9,10 +9,8 @@ import numpy as np
 from linkwise.arrays import Floats, Ints, Numbers
 from linkwise.data.tables import Table
 from linkwise.errors import ConvergenceError, MethodError, OptionError, choose
-from linkwise.fitted.base import FittedModel
-from linkwise.fitted.estimands import Estimands, SmoothEstimands
-from linkwise.fitting.newton import Solution
-from linkwise.fitting.surface import Surface
+from linkwise.estimation.newton import Solution
+from linkwise.estimation.objective import Objective
 from linkwise.formula.parser import parse
 from linkwise.formula.tree import Chain, Node
 from linkwise.inference.duals import Dual, evaluate
@@ -23,6 +21,8 @@ from linkwise.inference.reference import joint_test, p_values
 from linkwise.inference.wald import estimates
 from linkwise.linalg.cholesky import cholesky, damped_cholesky, ordered_cholesky
 from linkwise.progress import track
+from linkwise.results.base import FittedModel
+from linkwise.results.estimands import Estimands, SmoothEstimands
 
 TESTS = ("lr", "wald", "score", "rstar")
 
@@ -85,7 +85,7 @@ def signed_statistics(model: FittedModel, estimands: Estimands, method: str) -> 
         one = estimands.take(np.array([at]))
         held = _null_fit(holder, one)
         if method == "score":
-            chi_square = score_statistic(likelihood.surface, held.params, likelihood.dispersion)
+            chi_square = score_statistic(likelihood.objective, held.params, likelihood.dispersion)
         else:
             chi_square = holder.chi_square(held.loss)
         roots[at] = math.copysign(math.sqrt(chi_square), one.values(likelihood.params)[0])
@@ -107,10 +107,10 @@ def wald_statistic(model: FittedModel, estimands: Estimands) -> float:
     return float(values @ factor.solve(values))
 
 
-def score_statistic(surface: Surface, params: Floats, dispersion: float) -> float:
-    _, score, information = surface.evaluate(params, surface.fisher_curvature)
+def score_statistic(objective: Objective, params: Floats, dispersion: float) -> float:
+    _, score, information = objective.evaluate(params, objective.fisher_curvature)
     assert information is not None
-    if surface.fisher_curvature == "observed" and cholesky(information) is None:
+    if objective.fisher_curvature == "observed" and cholesky(information) is None:
         raise MethodError(
             'There is no score test, as the information under the null is not positive definite. Use method="lr".'
         )
@@ -131,7 +131,7 @@ def _joint(model: FittedModel, gaps: Estimands, method: str) -> tuple[float, int
         return wald_statistic(model, gaps), gaps.size, model.joint_df(gaps.at(model.params)[1])
     likelihood, held = holder.likelihood, _null_fit(holder, gaps)
     if method == "score":
-        return score_statistic(likelihood.surface, held.params, likelihood.dispersion), gaps.size, likelihood.df
+        return score_statistic(likelihood.objective, held.params, likelihood.dispersion), gaps.size, likelihood.df
     return holder.chi_square(held.loss), gaps.size, likelihood.df
 
 

@@ -1,19 +1,18 @@
 """An interval for any estimands, by any method."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from linkwise.arrays import Floats, Numbers
 from linkwise.data.tables import Table
 from linkwise.errors import MethodError, choose
-from linkwise.fitted.additive.groups import WithNewGroups
-from linkwise.fitted.base import FittedModel
-from linkwise.fitted.estimands import Estimands, LinearEstimands
 from linkwise.inference.bootstrap import Bootstrap
 from linkwise.inference.profile import profile_limits
 from linkwise.inference.reference import checked_level, critical_value
-from linkwise.inference.wald import Estimates, estimates, symmetric
+from linkwise.inference.wald import Estimated, estimates, symmetric
+from linkwise.results.base import FittedModel
+from linkwise.results.estimands import Estimands, LinearEstimands
 
 METHODS = ("wald", "delta", "profile", "rstar", "bootstrap")
 
@@ -25,13 +24,19 @@ class Request:
     level: float
     method: str
     bootstrap: Bootstrap
+    is_default: bool = False
+    """Whether the method was left to us."""
 
     @staticmethod
     def of(
         model: FittedModel, level: float, method: str | None, replicates: int = 2000, seed: int | None = 0
     ) -> Request:
         chosen = model.default_method if method is None else choose("method", method, METHODS)
-        return Request(checked_level(level), chosen, Bootstrap(model, replicates, seed))
+        return Request(checked_level(level), chosen, Bootstrap(model, replicates, seed), method is None)
+
+    def or_else(self, method: str) -> Request:
+        """With another default."""
+        return replace(self, method=method) if self.is_default else self
 
 
 def interval_table(
@@ -59,7 +64,7 @@ def stacked(tables: list[Table]) -> Table:
 
 
 def working_limits(
-    model: FittedModel, estimands: Estimands, found: Estimates, request: Request, critical: Numbers | None = None
+    model: FittedModel, estimands: Estimands, found: Estimated, request: Request, critical: Numbers | None = None
 ) -> tuple[Floats, Floats]:
     """The limits before they are mapped to the scale of the answer."""
     if request.method in ("wald", "delta"):
@@ -70,7 +75,7 @@ def working_limits(
             which = np.flatnonzero(found.irregular)
             shared = None if critical is None else float(np.max(critical))
             lows[which], highs[which] = profile_limits(model, estimands.take(which), request.level, critical=shared)
-        elif found.irregular is not None and (estimands.has_own_variance or isinstance(estimands, WithNewGroups)):
+        elif found.irregular is not None and estimands.has_own_variance:
             which = np.flatnonzero(found.irregular)
             lows[which], highs[which] = _widened_profile(model, estimands.take(which), request.level)
         return lows, highs
@@ -84,7 +89,7 @@ def working_limits(
 
 def _widened_profile(model: FittedModel, estimands: Estimands, level: float) -> tuple[Floats, Floats]:
     """Cautious limits for a group's infinite linear predictor: the parameters' profile plus the effect's own margin."""
-    values, jacobian = (estimands.typical if isinstance(estimands, WithNewGroups) else estimands).at(model.params)
+    values, jacobian = estimands.at(model.params)
     lows, highs = profile_limits(
         model, LinearEstimands(jacobian, values - jacobian @ model.params, estimands.scale), level
     )

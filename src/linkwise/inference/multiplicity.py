@@ -4,10 +4,10 @@ import numpy as np
 
 from linkwise.arrays import Floats, Numbers
 from linkwise.errors import choose
-from linkwise.fitted.base import FittedModel
-from linkwise.fitted.estimands import Estimands
 from linkwise.inference.reference import critical_value, p_values
 from linkwise.inference.simultaneous import LargestT
+from linkwise.results.base import FittedModel
+from linkwise.results.estimands import Estimands
 
 ADJUSTMENTS = ("none", "holm", "bonferroni", "bh", "max-t")
 _SPELLINGS = frozendict(

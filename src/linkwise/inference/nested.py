@@ -8,14 +8,15 @@ from itertools import pairwise
 import numpy as np
 
 from linkwise.arrays import Floats
+from linkwise.data.stores import Store
 from linkwise.data.tables import Table
-from linkwise.design.design import Design
+from linkwise.design.frame import ModelFrame
 from linkwise.design.pairs import Pair, paired
 from linkwise.errors import MethodError
-from linkwise.fitted.base import FittedModel
 from linkwise.inference.hypotheses import denominator
 from linkwise.inference.reference import joint_test
 from linkwise.linalg.cholesky import damped_cholesky
+from linkwise.results.base import FittedModel
 
 
 def nested_table(given: Sequence[FittedModel]) -> Table:
@@ -26,7 +27,7 @@ def nested_table(given: Sequence[FittedModel]) -> Table:
                 f"A likelihood-ratio test takes the model's variance as true, and a fit here has {model.errors} "
                 "standard errors because it may not be. Use anova() or test() on the larger fit."
             )
-        _check_same_rows(given[0].design, model.design)
+        _check_same_rows(given[0].frame, model.frame)
     models = [model.comparable([other for other in given if other is not model]) for model in given]
     models.sort(key=lambda model: model.n_parameters)
     rows = [(math.nan, math.nan, math.nan, math.nan)]
@@ -39,7 +40,10 @@ def nested_table(given: Sequence[FittedModel]) -> Table:
         rows.append((count, df, joint_test(chi_square, count, df)[0], _p_value(chi_square, count, df, on_boundary)))
     counts, dfs, statistics, p_values = np.array(rows, dtype=float).T
     log_likelihoods = np.array([model.log_likelihood for model in models])
-    are_alike = len({model.title for model in models}) == 1 or np.isnan(log_likelihoods).any()
+    are_alike = (
+        len({(model.estimator, model.has_saturated_deviance) for model in models}) == 1
+        or np.isnan(log_likelihoods).any()
+    )
     sizes = np.array([model.n_parameters for model in models], dtype=float)
     kinds = [model.aic_kind for model in models]
     return {
@@ -68,11 +72,11 @@ def _p_value(chi_square: float, count: float, df: float, on_boundary: int) -> fl
 
 
 def _label(model: FittedModel, models: Sequence[FittedModel]) -> str:
-    text = "; ".join(prefix.replace("_", ": ") + design.formula.text for prefix, design in model.designs)
+    text = "; ".join(one.prefix.replace("_", ": ") + one.formula.text for one in model.spec.predictors)
     return text if len({other.family.name for other in models}) == 1 else f"{text} ({model.family.name})"
 
 
-def _check_same_rows(first: Design, second: Design) -> None:
+def _check_same_rows(first: ModelFrame, second: ModelFrame) -> None:
     if first.n_rows != second.n_rows:
         raise MethodError(
             f"These models were fitted to different rows ({first.n_rows} and {second.n_rows}), so their likelihoods "
@@ -93,26 +97,32 @@ def _differences(pair: Pair) -> tuple[bool, ...]:
 
 
 def _check_nested(smaller: FittedModel, larger: FittedModel) -> int:
-    wider = dict(larger.designs)
-    within = all(prefix in wider and _lies_within(design, wider[prefix]) for prefix, design in smaller.designs)
+    wider, pairs = larger.spec.family.predictors, paired(smaller.frame, larger.frame)
+    within = all(
+        one.name in wider and _lies_within(pairs.transformed(partial(_alone, at, wider.index(one.name))), one.rank)
+        for at, one in enumerate(smaller.spec.predictors)
+    )
     on_boundary = larger.boundary_parameters(smaller) if within else None
     if on_boundary is None:
         cause = (
             "its family, link or random effects differ" if within else "it has terms or an offset that the other lacks"
         )
         raise MethodError(
-            f"These models are not nested: '{smaller.design.formula.text}' is not a special case of "
-            f"'{larger.design.formula.text}', as {cause}. Compare them by their aic, fitting any mixed model with "
+            f"These models are not nested: '{smaller.spec.mean.formula.text}' is not a special case of "
+            f"'{larger.spec.mean.formula.text}', as {cause}. Compare them by their aic, fitting any mixed model with "
             "reml=False."
         )
     return on_boundary
 
 
-def _lies_within(smaller: Design, larger: Design) -> bool:
+def _alone(first: int, second: int, pair: Pair) -> Pair:
+    return pair[0].alone(first), pair[1].alone(second)
+
+
+def _lies_within(pairs: Store[Pair], rank: int) -> bool:
     """Whether the larger's columns can give a linear predictor of the smaller that is picked at random."""
-    pairs, picked = paired(smaller, larger), np.random.default_rng(0).normal(size=smaller.rank)
-    factor = damped_cholesky(pairs.total(lambda pair: pair[1].x.gram(None)).matrix())
-    matching, sizes = np.zeros(larger.rank), []
+    picked, gram = np.random.default_rng(0).normal(size=rank), pairs.total(lambda pair: pair[1].x.gram(None)).matrix()
+    factor, matching, sizes = damped_cholesky(gram), np.zeros(len(gram)), []
     for _ in range(4):
         largest, pulls = zip(*pairs.map(partial(_mismatch, picked, matching)), strict=True)
         sizes.append(max(largest))

@@ -56,10 +56,10 @@ def nests_of(grid: Grid, keys: Sequence[str]) -> list[Nest]:
     levels = {key: column for key, column in levels.items() if size_of(column) > 1}
     pairs = list(permutations(levels, 2))
     shared = [{a, b} for a, b in pairs if a in grid.steps and b in grid.steps and grid.reads(a) & grid.reads(b)]
-    if not pairs or not (asked or shared or any(d.reduction.aliased.size for _, d in grid.model.designs)):
+    if not pairs or not (asked or shared or any(d.reduction.aliased.size for d in grid.model.spec.predictors)):
         return []
-    design, at = grid.model.design, {key: place for place, key in enumerate(levels)}
-    found = design.sample.each(partial(_combinations, design.reader, [(grid.node(k), levels[k]) for k in levels]))
+    design, at = grid.model.frame, {key: place for place, key in enumerate(levels)}
+    found = design.sample.each(partial(_combinations, design.spec.reader, [(grid.node(k), levels[k]) for k in levels]))
     places, counts = _distinct(*map(np.concatenate, zip(*found, strict=True)))
 
     def is_nested(child: str, parent: str) -> bool:

@@ -1,16 +1,20 @@
 """Intervals for the mean of many rows, a cache-sized run of them at a time."""
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from linkwise.data.tables import Table
 from linkwise.design.rows import Rows
-from linkwise.errors import MethodError
-from linkwise.fitted.base import FittedModel
-from linkwise.fitted.estimands import Estimands
+from linkwise.errors import MethodError, choose
 from linkwise.inference.intervals import Request, interval_table, stacked
 from linkwise.inference.simultaneous import LargestT
 from linkwise.linalg.threads import parallel_map
+from linkwise.results.base import FittedModel
+from linkwise.results.estimands import Estimands
+
+
+def checked_scale(scale: str) -> Literal["response", "link"]:
+    return cast(Literal["response", "link"], choose("scale", scale, ("response", "link")))
 
 
 def prediction_table(
@@ -24,7 +28,7 @@ def prediction_table(
     def predictor(part: Rows) -> Estimands:
         return model.predictor(part, scale, **options)
 
-    parts = model.design.parts(rows)
+    parts = model.spec.parts(rows)
     if simultaneous and request.method == "bootstrap":
         raise MethodError(
             'The bootstrap gives pointwise intervals only. For a simultaneous band use method="wald" or "profile".'
@@ -37,4 +41,4 @@ def prediction_table(
         # The other methods have threads of their own.
         each: Any = parallel_map if request.method in ("wald", "delta") else map
         tables = list(each(lambda part: interval_table(model, predictor(part), request), parts))
-    return stacked(tables) | model.prediction_notes(rows, **options)
+    return stacked(tables) | model.predictions(rows, **options).notes()

@@ -5,14 +5,15 @@ from scipy import special
 
 from linkwise.arrays import Bools, Floats
 from linkwise.data.tables import Table
+from linkwise.design.chunk import joined_response
 from linkwise.errors import MethodError, choose
 from linkwise.families.response import Response, weighted
-from linkwise.fitted.base import FittedModel
-from linkwise.fitted.estimands import Scale
 from linkwise.inference.bootstrap import generator
-from linkwise.inference.predictive.distribution import Distribution
-from linkwise.inference.predictive.laws import Law, Sizes
-from linkwise.inference.predictive.observed import Observed, joined_response, with_fitted_zeros
+from linkwise.inference.predictive.observed import Observed, fitted_rows
+from linkwise.inference.predictive.response import ResponseDistribution, Sizes
+from linkwise.inference.predictive.response_family import ResponseFamily
+from linkwise.results.base import FittedModel
+from linkwise.results.estimands import Scale
 
 KINDS = ("deviance", "pearson", "response", "working", "quantile")
 
@@ -27,11 +28,15 @@ def residuals(model: FittedModel, kind: str = "deviance", seed: int | None = 0) 
     kind = choose("kind", kind, KINDS)
     if kind == "quantile":
         return _quantile_residuals(model, generator(seed))
-    chunks, etas = zip(*model.fitted_chunks(_WHAT), strict=True)
-    response, eta, scale = joined_response(list(chunks)), np.concatenate(etas), Scale.of_mean(model.family)
-    mu, trials = scale.answer(eta), Sizes.of(response).trials
-    law = with_fitted_zeros(Law(model.family, trials=trials), model, model.design.sample.rows(_WHAT))
-    mean = law.moments(mu)[0] / trials if law.hurdle or law.has_extra_zeros else mu
+    chunks = model.frame.all_chunks(_WHAT)
+    response, (eta, dispersion, zero), scale = (
+        joined_response(chunks),
+        fitted_rows(model, chunks),
+        Scale.of_mean(model.family),
+    )
+    mu, trials, (family, divisor) = scale.answer(eta), Sizes.of(response).trials, model.row_family(dispersion)
+    conditional = ResponseDistribution(family, trials=trials).with_zeros(zero, model.spec.family.hurdle)
+    mean = conditional.moments(mu)[0] / trials if conditional.hurdle or conditional.has_extra_zeros else mu
     gap = response.y - mean
     if kind == "response":
         return gap
@@ -41,28 +46,29 @@ def residuals(model: FittedModel, kind: str = "deviance", seed: int | None = 0) 
         limit = (response.y - scale.answer(near)) / scale.slope(near)
         return np.where(np.isinf(eta), limit, np.where(gap == 0, 0.0, gap / scale.slope(eta)))
     if kind == "pearson":
-        squares = weighted((gap * trials) ** 2 / law.moments(mu)[1], response.weights)
+        squares = weighted((gap * trials) ** 2 / conditional.moments(mu)[1], response.weights)
     else:
-        squares = _deviances(law, response, mu)
+        squares = _deviances(conditional, response, mu)
     counted = gap != 0 if response.precision is None else (gap != 0) & (response.precision > 0)
-    return np.where(counted, np.sign(gap) * np.sqrt(np.maximum(squares, 0)), 0.0)
+    sizes: Floats = np.sqrt(squares.clip(0) / divisor)
+    return np.where(counted, np.copysign(sizes, gap), 0.0)
 
 
-def _deviances(law: Law, response: Response, mu: Floats) -> Floats:
+def _deviances(conditional: ResponseDistribution, response: Response, mu: Floats) -> Floats:
     y = response.y
-    if not (law.hurdle or law.has_extra_zeros):
-        return law.family.row_deviance(response, mu)
+    if not (conditional.hurdle or conditional.has_extra_zeros):
+        return conditional.family.row_deviance(response, mu)
     # The best that a row can do on its own: a certain zero, or no extra zeros and a mean that matches it.
-    alone, best = law.with_zeros(0.0, law.hurdle), y
-    for _ in range(_MATCHING_STEPS if law.hurdle else 0):
+    alone, best = conditional.with_zeros(0.0, conditional.hurdle), y
+    for _ in range(_MATCHING_STEPS if conditional.hurdle else 0):
         best = best * y / alone.moments(best)[0]
-    certain = (y == 0) | (law.hurdle & (y == 1))
-    return weighted(2 * np.log(np.where(certain, 1.0, alone.mass(y, best)) / law.mass(y, mu)), response.weights)
+    certain = (y == 0) | (conditional.hurdle & (y == 1))
+    return weighted(2 * np.log(np.where(certain, 1.0, alone.mass(y, best)) / conditional.mass(y, mu)), response.weights)
 
 
 def _quantile_residuals(model: FittedModel, rng: np.random.Generator) -> Floats:
     """Dunn & Smyth (1996)."""
-    below, upto = Observed.of(model, Distribution.of(model), _WHAT).steps
+    below, upto = Observed.of(model, ResponseFamily.of(model), _WHAT).steps
     chance = below + rng.random(len(below)) * (upto - below)
     weighty = has_weight(model, _WHAT)
     found = np.full(len(weighty), np.nan)
@@ -72,15 +78,15 @@ def _quantile_residuals(model: FittedModel, rng: np.random.Generator) -> Floats:
 
 def has_weight(model: FittedModel, what: str) -> Bools:
     """Which of the complete rows count."""
-    design = model.design
+    design = model.frame
     rows = design.sample.rows(what)
-    mass = None if rows.n_rows == design.n_rows else design.reader.read(rows).mass
+    mass = None if rows.n_rows == design.n_rows else design.spec.reader.read(rows).mass
     return np.ones(rows.n_rows, dtype=bool) if mass is None else mass > 0
 
 
 def frequencies(model: FittedModel) -> Table:
     """How many rows have each count, and how many the fit expects. Large counts are in bins that start at `value`."""
-    distribution = Distribution.of(model)
+    distribution = ResponseFamily.of(model)
     if not distribution.family.discrete:
         raise MethodError(f"A rootogram is for counts, and these {model.family.name} responses are not. Use a QQ plot.")
     seen = Observed.of(model, distribution, "A rootogram")
@@ -90,7 +96,7 @@ def frequencies(model: FittedModel) -> Table:
     observed = np.bincount(((seen.outcome - first) // width).astype(np.intp), seen.frequency)
     edges = first + width * np.arange(len(observed) + 1)
     few = _representatives(seen)
-    below = [few.frequency @ few.law.cdf(np.full(len(few.mu), edge - 1), few.mu) for edge in edges]
+    below = [few.frequency @ few.conditional.cdf(np.full(len(few.mu), edge - 1), few.mu) for edge in edges]
     return {"value": edges[:-1].astype(np.int64), "observed": observed, "expected": np.diff(below)}
 
 
@@ -101,4 +107,4 @@ def _representatives(seen: Observed) -> Observed:
     order = np.argsort(seen.moments[0], kind="stable")
     starts = np.arange(0, len(order), stride)
     few = seen.take(order[np.minimum(starts + stride // 2, len(order) - 1)])
-    return Observed(few.outcome, np.add.reduceat(seen.frequency[order], starts), few.eta, few.mu, few.law)
+    return Observed(few.outcome, np.add.reduceat(seen.frequency[order], starts), few.eta, few.mu, few.conditional)

@@ -14,11 +14,12 @@ lazy from scipy.stats import qmc
 
 from linkwise import limits
 from linkwise.arrays import Floats
-from linkwise.fitted.base import FittedModel
-from linkwise.fitted.estimands import Estimands
 from linkwise.inference.reference import critical_value, p_values
 from linkwise.inference.wald import estimates
+from linkwise.linalg.cholesky import covariance_root
 from linkwise.linalg.threads import parallel_map
+from linkwise.results.base import FittedModel
+from linkwise.results.estimands import Estimands
 
 _WORK = 2**31
 _BINS = 1024
@@ -75,7 +76,7 @@ class LargestT:
         model = self._model
         if any(part.has_own_variance for part in self._parts):
             limits.JOINT_ROWS.check(self.count)
-            root = _root(self._parts[0].covariance(model.params, model.covariance))
+            root = covariance_root(self._parts[0].covariance(model.params, model.covariance))
             root /= np.linalg.norm(root, axis=1, keepdims=True)
             rows = root @ _principal_axes(root.T @ root)
             return rows.shape[1], lambda _: _signed(rows)
@@ -83,7 +84,7 @@ class LargestT:
             (self._standardised(part).T @ self._standardised(part) for part in self._parts), 0 * model.covariance
         )
         used = np.ix_(*[np.flatnonzero(gram.diagonal() > 0)] * 2)
-        root = _root(model.covariance[used])
+        root = covariance_root(model.covariance[used])
         loadings = _signed(root @ _principal_axes(root.T @ gram[used] @ root))
         return loadings.shape[1], lambda part: self._standardised(part)[:, used[1][0]] @ loadings
 
@@ -101,12 +102,6 @@ class LargestT:
 
         reach = np.max(list(parallel_map(largest, self._parts)), axis=0)
         return np.asarray(np.sort(reach).reshape(_BINS, -1).mean(axis=1))
-
-
-def _root(covariance: Floats) -> Floats:
-    spreads = np.sqrt(np.where(covariance.diagonal() > 0, covariance.diagonal(), 1.0))
-    sizes, vectors = np.linalg.eigh(covariance / np.outer(spreads, spreads))
-    return np.asarray(spreads[:, None] * vectors * np.sqrt(np.maximum(sizes, 0.0)))
 
 
 def _principal_axes(gram: Floats) -> Floats:

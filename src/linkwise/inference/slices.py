@@ -13,9 +13,9 @@ from linkwise.data.frame import Frame
 from linkwise.design.chunk import Chunk
 from linkwise.design.rows import Rows
 from linkwise.errors import OptionError, listing, suggestion
-from linkwise.fitted.base import FittedModel
 from linkwise.formula.tree import Name
 from linkwise.inference.grids import Grid, counts_of, crossed, size_of, taken
+from linkwise.results.base import FittedModel
 from linkwise.terms.values import level_lookup
 
 MOST_CURVES = 8
@@ -68,7 +68,7 @@ class Slice:
     ) -> Slice:
         if at is not None and not isinstance(at, Mapping):
             raise OptionError("at= must be a dict of predictors and their values, such as {'size': 2}.")
-        predictors = model.design.columns_of(model.predictors)
+        predictors = model.spec.columns_of(model.predictors)
         if variable is None and len(predictors) != 1:
             raise OptionError(
                 f"Say which predictor to draw: {listing(predictors)}."
@@ -79,7 +79,7 @@ class Slice:
         if variable == by:
             raise OptionError(f"by= must be another predictor than '{variable}'. Leave it out for one curve.")
         names = [variable, *([] if by is None else [by]), *(at or ())]
-        sample = model.design.sample
+        sample = model.frame.sample
         usable = model.shown_columns(
             Frame.of_columns(dict.fromkeys([*sample.columns, *sample.roles.given], np.zeros(1)), "polars")
         )
@@ -89,16 +89,16 @@ class Slice:
         return Slice(Grid(model, names), variable, by, at, points)
 
     def _splits(self, by: str) -> Column:
-        known, sample = self.grid.variables[by], self.model.design.sample
+        known, sample = self.grid.variables[by], self.model.frame.sample
         if known.is_categorical or size_of(known.typical) > 1:
             return known.typical
         if not sample.in_memory:
             return np.asarray(np.interp(_SPLITS, [0, 1], [known.low, known.high]))
-        rows = self.model.design.weighty_rows("A plot")
+        rows = self.model.frame.weighty_rows("A plot")
         values = rows.number(_name(by))
         if len(np.unique(values[:1000])) <= 5 and len(distinct := np.unique(values)) <= 5:
             return np.asarray(distinct)
-        frequency = counts_of(self.model.design.reader, rows)
+        frequency = counts_of(self.model.spec.reader, rows)
         return np.asarray(np.unique(np.quantile(values, _SPLITS, method="inverted_cdf", weights=frequency)))
 
     def columns(self) -> dict[str, Column]:
@@ -108,26 +108,26 @@ class Slice:
     @cached_property
     def rescales(self) -> bool:
         """Whether the data can be moved to the offset at which the curves are drawn, so that the two compare."""
-        design = self.model.design
-        offsets = design.columns_of(design.offset_nodes)
+        design = self.model.frame
+        offsets = design.spec.columns_of(design.spec.offset_nodes)
         varies = self.variable in offsets or self.by in offsets
         return (
             bool(offsets)
             and not varies
-            and not design.family.has_trials
-            and design.family.link.name in ("log", "identity")
+            and not design.spec.family.has_trials
+            and design.spec.family.link.name in ("log", "identity")
         )
 
     def seen(self, at_rows: Rows) -> Seen:
         """The data, or a sample if there are too many to draw. `at_rows` are those of `columns`."""
-        design = self.model.design
+        design = self.model.frame
         rows = _drawn_rows(self.model)
-        response = design.reader.read(rows)
+        response = design.spec.reader.read(rows)
         y = response.y
         if self.rescales:
-            own, held = (design.encode(part).offset for part in (rows, at_rows))
+            own, held = (design.spec.mean.offset(part, zero_exposure=True) for part in (rows, at_rows))
             assert own is not None and held is not None
-            y = y * np.exp(held[0] - own) if design.family.link.name == "log" else y + held[0] - own
+            y = y * np.exp(held[0] - own) if design.spec.family.link.name == "log" else y + held[0] - own
         curve = np.zeros(rows.n_rows, dtype=np.intp) if self.by is None else self._places(rows, self.by, self.splits)
         if self.is_continuous:
             x = rows.number(_name(self.variable))
@@ -158,12 +158,12 @@ def sampled(count: int, most: int = MOST_POINTS) -> Ints:
 
 def _drawn_rows(model: FittedModel) -> Rows:
     """Of a yes or no, the rarer outcome gets up to half of the places."""
-    rows = model.design.weighty_rows("A plot of the data")
+    rows = model.frame.weighty_rows("A plot of the data")
     if rows.n_rows <= MOST_POINTS:
         return rows
     strata = [rows.positions]
     if is_binary(model):
-        successes = model.design.reader.read(rows).y > 0
+        successes = model.spec.reader.read(rows).y > 0
         strata = [rows.positions[successes], rows.positions[~successes]]
     kept = [part[sampled(len(part), MOST_POINTS // len(strata))] for part in strata]
     return Rows(rows.scope, np.sort(np.concatenate(kept)), rows.levels)
@@ -171,7 +171,7 @@ def _drawn_rows(model: FittedModel) -> Rows:
 
 def natural_split(grid: Grid, variable: str) -> str | None:
     """A predictor that shares a term with this one, so that one curve would not tell its effect. Factors come first."""
-    formulas = [design.formula for _, design in grid.model.designs]
+    formulas = [design.formula for design in grid.model.spec.predictors]
     terms = [term for formula in formulas for term in (*formula.terms, *((smooth,) for smooth in formula.smooths))]
     reads = [[name.name for node in term for name in node.names] for term in terms]
     partners = [
@@ -183,7 +183,7 @@ def natural_split(grid: Grid, variable: str) -> str | None:
 def group_curves(cut: Slice, columns: Sequence[str], codes: Ints) -> Floats:
     """The mean along a slice for each group, or for some of very many. `codes` give each row's group."""
     model, count = cut.model, size_of(cut.x)
-    data, firsts = model.design.weighty_rows("A plot"), np.unique(codes, return_index=True)[1]
+    data, firsts = model.frame.weighty_rows("A plot"), np.unique(codes, return_index=True)[1]
     chosen = data.positions[firsts[sampled(len(firsts), _MOST_GROUPS)]]
     grid = {name: taken(column, np.tile(np.arange(count), len(chosen))) for name, column in cut.columns().items()}
     for name in set(columns) - {cut.variable}:
@@ -213,7 +213,7 @@ def far_from_data(grids: Sequence[Floats], seen: Sequence[Floats]) -> Bools:
 
 
 def is_binary(model: FittedModel) -> bool:
-    return model.family.has_trials and not model.design.chunks.total(_not_binary)
+    return model.family.has_trials and not model.frame.chunks.total(_not_binary)
 
 
 def _not_binary(chunk: Chunk) -> int:
@@ -225,7 +225,7 @@ def _not_binary(chunk: Chunk) -> int:
 
 def usual_trials(model: FittedModel) -> float:
     """For a new binomial observation that is not told its own: the median of the fit's, near enough."""
-    return float(max(np.round(np.median(list(model.design.chunks.map(_median_trials)))), 1))
+    return float(max(np.round(np.median(list(model.frame.chunks.map(_median_trials)))), 1))
 
 
 def _median_trials(chunk: Chunk) -> float:

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy import sparse
 
 from linkwise.arrays import Bools, Floats, Ints
-from linkwise.fitted.estimands import IDENTITY, Estimands, Scale, WithEffects
-lazy from linkwise.fitted.mixed.predictions import GroupEstimands
+from linkwise.results.estimands import IDENTITY, Estimands, Scale, WithEffects
+from linkwise.results.random_effects import GroupEstimands
 
 type Gradient = list[tuple[Estimands, Floats]]
 """The derivative of a sum in the value of each of some predictions."""
@@ -63,7 +64,7 @@ class Slope(NamedTuple):
         if not mean.of_answers:
             eta, change = np.atleast_1d(weights @ eta), np.atleast_1d(weights @ change)
         slopes = np.where(mean.held, 0.0, weights * scale.slope(eta))
-        bent = np.where(slopes == 0, 0.0, slopes * scale.link.bends(eta)[0] * change)
+        bent = np.where(slopes == 0, 0.0, slopes * scale.link.curvatures(eta)[0] * change)
         return float((slopes * change).sum()), [(mean.rows, bent), (self.tangent, slopes / self.step)]
 
 
@@ -113,4 +114,6 @@ def summed(sums: Sequence[Mean | Slope | Secant], fitted: Floats) -> Estimands:
     found.not_profilable = first.not_profilable
     if all(one.is_linear for one in sums):
         return found.as_linear(len(fitted))
-    return WithEffects(found, *GroupEstimands.pooled(gradients)) if first.has_own_variance else found
+    if not first.has_own_variance:
+        return found
+    return WithEffects(found, GroupEstimands.pooled(gradients), sparse.eye_array(len(sums), format="csr"))

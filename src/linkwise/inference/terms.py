@@ -10,19 +10,21 @@ lazy from scipy import sparse
 
 from linkwise.arrays import Bools, Floats
 from linkwise.data.tables import Table
-from linkwise.design.design import Design
 from linkwise.design.pieces import Piece
-from linkwise.errors import OptionError
-from linkwise.fitted.base import FittedModel
-from linkwise.fitted.estimands import LinearEstimands
-from linkwise.fitting.newton import minimise
-from linkwise.fitting.subspace import Subspace
+from linkwise.design.predictor import Predictor
+from linkwise.errors import MethodError, OptionError
+from linkwise.estimation.newton import minimise
+from linkwise.estimation.subspace import Subspace
 from linkwise.inference.hypotheses import TESTS, chosen_test, denominator, score_statistic, wald_statistic
 from linkwise.inference.profile.held import Holder
 from linkwise.inference.reference import joint_test
 from linkwise.linalg.cholesky import damped_cholesky
 from linkwise.linalg.quadratic import split_space
 from linkwise.progress import track
+from linkwise.results.base import FittedModel
+from linkwise.results.estimands import LinearEstimands
+from linkwise.results.estimators import is_additive
+lazy from linkwise.inference.smooths.tests import smooth_table
 
 _TYPES = frozendict({1: 1, 2: 2, 3: 3, "I": 1, "II": 2, "III": 3})
 _FEW = 8
@@ -40,13 +42,33 @@ class _Comparison(NamedTuple):
 def terms_table(model: FittedModel, kind: int | str, method: str | None) -> Table:
     if not isinstance(kind, int | str) or kind not in _TYPES:
         raise OptionError(f"type={kind!r} is not offered. Choose from: 1, 2, 3.")
-    count = sum(len(design.formula.terms) for _, design in model.designs)
+    count = sum(len(predictor.formula.terms) for predictor in model.spec.predictors)
     return _table(model, track(_comparisons(model, _TYPES[kind]), "Testing terms", count), method)
 
 
+def anova_table(model: FittedModel, kind: int | str, method: str | None) -> Table:
+    """`terms_table`, and then the tests of any smooths."""
+    table = terms_table(model, kind, method)
+    if not is_additive(model):
+        return table
+    smooths = smooth_table(model)
+    count = len(smooths["term"])
+    more = smooths | {"df": smooths["ref_df"]} | denominator(np.full(count, model.wald_df))
+    headings = list(dict.fromkeys([*table, *denominator(np.array([model.wald_df]))]))[1:]
+    numbers = {name: np.append(table.get(name, []), more.get(name, [np.nan] * count)) for name in headings}
+    return {"term": [*table["term"], *smooths["term"]]} | numbers
+
+
 def omnibus_table(model: FittedModel, method: str | None) -> Table:
+    if is_additive(model):
+        if method not in (None, "lr"):
+            raise MethodError("A GAM is tested as a whole only by its fall in deviance. Leave method= out.")
+        (chi_square, count), df = model.omnibus(), model.wald_df
+        statistic, p_value = np.array([joint_test(chi_square, count, df)]).T
+        table = {"term": ["all terms"], "statistic": statistic, "df": np.array([count])}
+        return table | denominator(np.array([df])) | {"p_value": p_value}
     normals = np.vstack(
-        [_dropped(model, first, design, design.layout.terms >= 0) for first, _, design in _parts(model)]
+        [_dropped(model, first, predictor, predictor.layout.terms >= 0) for first, predictor in _parts(model)]
     )
     return _table(model, iter([_Comparison("all terms", normals, normals[:0])]), method)
 
@@ -71,36 +93,35 @@ def _table(model: FittedModel, comparisons: Iterator[_Comparison], method: str |
     return {"term": labels, **shown, "statistic": statistics, "df": counts, **denominator(dfs), "p_value": p_values}
 
 
-def _parts(model: FittedModel) -> Iterator[tuple[int, str, Design]]:
-    """Each design, with the place of its first parameter and its prefix."""
-    first = 0
-    for prefix, design in model.designs:
-        yield first, prefix, design
-        first += design.rank
+def _parts(model: FittedModel) -> Iterator[tuple[int, Predictor]]:
+    """Each linear predictor, after the place of its first parameter."""
+    return zip((span.start for span in model.spec.spans), model.spec.predictors, strict=True)
 
 
 def _comparisons(model: FittedModel, kind: int) -> Iterator[_Comparison]:
-    for first, prefix, design in _parts(model):
-        owners, terms = design.layout.terms, [{node.label for node in term} for term in design.formula.terms]
+    for first, predictor in _parts(model):
+        owners, terms = predictor.layout.terms, [{node.label for node in term} for term in predictor.formula.terms]
         for place, term in enumerate(terms):
             above = [other for other in range(len(terms)) if term < terms[other]]
             absent = np.isin(owners, range(place + 1, len(terms)) if kind == 1 else above if kind == 2 else [])
             if kind == 3 and above:
-                smaller = _constraints(model, first, design, _averaged(design, place, above))
+                smaller = _constraints(model, first, predictor, _averaged(predictor, place, above))
             else:
-                smaller = _dropped(model, first, design, absent | (owners == place))
+                smaller = _dropped(model, first, predictor, absent | (owners == place))
             yield _Comparison(
-                prefix + design.layout.term_labels[place], smaller, _dropped(model, first, design, absent)
+                predictor.prefix + predictor.layout.term_labels[place],
+                smaller,
+                _dropped(model, first, predictor, absent),
             )
 
 
-def _dropped(model: FittedModel, first: int, design: Design, columns: Bools) -> Floats:
-    return _constraints(model, first, design, sparse.eye_array(len(columns), format="csr")[np.flatnonzero(columns)])
+def _dropped(model: FittedModel, first: int, predictor: Predictor, columns: Bools) -> Floats:
+    return _constraints(model, first, predictor, sparse.eye_array(len(columns), format="csr")[np.flatnonzero(columns)])
 
 
-def _constraints(model: FittedModel, first: int, design: Design, rows: Any) -> Floats:
+def _constraints(model: FittedModel, first: int, predictor: Predictor, rows: Any) -> Floats:
     """The part of a hypothesis about reported coefficients that the data determine, as rows over the parameters."""
-    coordinates = design.coordinates
+    coordinates = predictor.coordinates
     normals, overlap = rows @ coordinates.to_reported, rows @ coordinates.null.T
     overlap[np.abs(overlap) <= 1e-9 * (abs(rows) @ np.abs(coordinates.null).T)] = 0.0
     if (tangled := overlap.any(axis=1)).any():
@@ -108,18 +129,18 @@ def _constraints(model: FittedModel, first: int, design: Design, rows: Any) -> F
         free = split_space((overlap[tangled] / sizes).T, 1e-8)[1].T
         normals = np.vstack([normals[~tangled], free @ (normals[tangled] / sizes)])
     whole = np.zeros((len(normals), len(model.params)))
-    whole[:, first : first + design.rank] = normals / np.abs(normals).max(axis=1, keepdims=True, initial=0.0)
+    whole[:, first : first + predictor.rank] = normals / np.abs(normals).max(axis=1, keepdims=True, initial=0.0)
     return whole
 
 
-def _averaged(design: Design, place: int, above: list[int]) -> Any:
+def _averaged(predictor: Predictor, place: int, above: list[int]) -> Any:
     """A term's effects averaged equally over the levels of the other factors that it interacts with."""
-    blocks, pieces = [], design.layout.pieces
+    blocks, pieces = [], predictor.layout.pieces
     for own in (piece for piece in pieces if piece.term == place):
-        block = sparse.csr_array((len(own.columns), len(design.names)))
+        block = sparse.csr_array((len(own.columns), len(predictor.names)))
         for piece in pieces:
             if piece is own or (piece.term in above and piece.monomial == own.monomial):
-                block += _shares(own, piece) @ sparse.eye_array(len(design.names), format="csr")[piece.columns]
+                block += _shares(own, piece) @ sparse.eye_array(len(predictor.names), format="csr")[piece.columns]
         blocks.append(block)
     return sparse.vstack(blocks).tocsr()
 
@@ -158,13 +179,13 @@ class _Refitter:
         likelihood, (params, loss) = self.likelihood, self._fit(smaller)
         if method == "lr":
             return 2 * (loss - self._fit(larger)[1]) / likelihood.dispersion, likelihood.df
-        within = Subspace(likelihood.surface, larger)
+        within = Subspace(likelihood.objective, larger)
         return score_statistic(within, within.reduce(params), likelihood.dispersion), likelihood.df
 
     @cached_property
     def _centre(self) -> tuple[Floats, Floats]:
         centre = self.likelihood.params if self.likelihood.is_regular else self.holder.anchor(1.0)
-        information = self.likelihood.surface.evaluate(centre, "expected").information
+        information = self.likelihood.objective.evaluate(centre, "expected").information
         assert information is not None
         return centre, information
 
@@ -177,20 +198,20 @@ class _Refitter:
 
     def _quick_fit(self, normals: Floats) -> tuple[Floats, float] | None:
         """From the quadratic approximation's answer, which may not even be possible."""
-        subspace, (centre, information) = Subspace(self.likelihood.surface, normals), self._centre
+        subspace, (centre, information) = Subspace(self.likelihood.objective, normals), self._centre
         reduced = subspace.reduce(subspace.reduce(information).T)
         start = damped_cholesky(reduced).solve(subspace.reduce(information @ centre))
-        if subspace.crossed_walls(start) is not None:
+        if subspace.violated(start) is not None:
             return None
         solution = minimise(
             subspace, start, information=reduced, tolerance=1e-14, iterations=60, final_information=False
         )
         params = subspace.lift(solution.params)
-        is_minimum = solution.converged and self.likelihood.surface.restart(params) is None
+        is_minimum = solution.converged and self.likelihood.objective.restart(params) is None
         return (params, solution.loss) if is_minimum else None
 
     def _careful_fit(self, normals: Floats) -> tuple[Floats, float]:
         solution = self.holder.fit(LinearEstimands(normals), 0.0)
-        if not solution.feasible and self.likelihood.surface.has_walls:
+        if not solution.feasible and self.likelihood.objective.is_constrained:
             return solution.params, math.inf
         return solution.required("A model without a term").params, solution.loss

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from linkwise.arrays import Bools, Floats, Numbers
-from linkwise.fitted.base import FittedModel
-from linkwise.fitted.estimands import Estimands
+from linkwise.results.base import FittedModel
+from linkwise.results.estimands import Estimands
 
 
-class Estimates(NamedTuple):
+class Estimated(NamedTuple):
     """On the scale on which intervals are built. The error of an irregular or inestimable one is nan."""
 
     values: Floats
@@ -17,7 +17,7 @@ class Estimates(NamedTuple):
     irregular: Bools | None
 
 
-def estimates(model: FittedModel, estimands: Estimands) -> Estimates:
+def estimates(model: FittedModel, estimands: Estimands) -> Estimated:
     values, irregular = model.settle(estimands)
     errors = np.sqrt(np.maximum(estimands.variances(model.params, model.covariance), 0.0))
     if model.full_leverage is not None:
@@ -27,7 +27,7 @@ def estimates(model: FittedModel, estimands: Estimands) -> Estimates:
     if (estimable := estimands.estimable) is not None and not estimable.all():
         values, errors = np.where(estimable, values, np.nan), np.where(estimable, errors, np.nan)
         irregular = None if irregular is None else irregular & estimable
-    return Estimates(values, errors, irregular if irregular is not None and irregular.any() else None)
+    return Estimated(values, errors, irregular if irregular is not None and irregular.any() else None)
 
 
 def symmetric(values: Floats, errors: Floats, critical: Numbers) -> tuple[Floats, Floats]:

@@ -100,6 +100,13 @@ class Block:
             start += width
         return Block(np.vstack([leading.T, dense.T[columns[: dense.shape[1]]]]).T, selected)
 
+    def after(self, skipped: int) -> Block:
+        """With so many columns of zeros in front, which take no memory."""
+        if not skipped:
+            return self
+        (dense, slots), codes = self.parts, np.zeros(self.n_rows, dtype=np.int32)
+        return Block(dense[:, :0], [Slot(skipped, codes + skipped), *(Slot(1, codes, one) for one in dense.T), *slots])
+
     def times(self, coefficients: Floats) -> Floats:
         if not self.slots:
             return dot(coefficients, self.dense.T)

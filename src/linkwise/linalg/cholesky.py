@@ -111,3 +111,12 @@ def ordered_cholesky(matrix: Floats, least: Floats) -> tuple[Floats, Bools]:
             if not skipped[column]:
                 lower[column:, column] = left / np.sqrt(left[0])
     return lower, skipped
+
+
+def covariance_root(covariance: Floats) -> Floats:
+    """Of a covariance that may be singular, with nan for a parameter on its boundary."""
+    covariance = np.nan_to_num(covariance, posinf=0.0, neginf=0.0)
+    errors = np.sqrt(covariance.diagonal())
+    units = np.where(errors > 0, errors, 1.0)
+    sizes, vectors = np.linalg.eigh(covariance / units / units[:, None])
+    return np.asarray(errors[:, None] * vectors * np.sqrt(np.maximum(sizes, 0)))

@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy import linalg
+from scipy.linalg import lapack
 lazy from scipy.optimize import nnls
 
 from linkwise.arrays import Bools, Floats
@@ -54,7 +55,7 @@ def _step_through_inverse(
 
 
 def definite(hessian: Floats) -> Floats:
-    """A nearby matrix that is safely positive definite, so that no step towards a wall is all but infinite."""
+    """A nearby matrix that is safely positive definite, so that no step towards a constraint is all but infinite."""
     sizes = np.abs(hessian.diagonal())
     sizes = np.sqrt(np.where(sizes > 1e-12 * sizes.max(), sizes, sizes.max() or 1.0))
     values, vectors = linalg.eigh(hessian / np.outer(sizes, sizes))
@@ -64,30 +65,38 @@ def definite(hessian: Floats) -> Floats:
     return np.asarray((vectors * np.maximum(np.abs(values), 1e-8)) @ vectors.T)
 
 
-def binding_walls(hessian: Floats, step: Floats, normals: Floats, walls: Floats, room: Floats) -> Bools | None:
-    """Which of walls @ d <= room hold as equalities at the best d, given the best `step` that ignores them.
+def binding_constraints(
+    hessian: Floats, step: Floats, normals: Floats, constraints: Floats, room: Floats
+) -> Bools | None:
+    """Which of constraints @ d <= room hold as equalities at the best d, given the best `step` that ignores them.
 
     None if no d satisfies them. This is least-distance programming (Lawson & Hanson 1974, chapter 23).
     """
     free = split_space(normals)[1]
-    excess = walls @ step - room
+    excess = constraints @ step - room
     if excess.max() <= 0:
-        return np.zeros(len(walls), dtype=bool)
+        return np.zeros(len(constraints), dtype=bool)
     if not free.shape[1]:
         return None
     reduced = free.T @ hessian @ free
     values, vectors = linalg.eigh(reduced)
     values = np.maximum(values, 1e-15 * values.max())
-    movable = np.linalg.norm(walls @ free, axis=1) > 1e-10 * np.linalg.norm(walls, axis=1)
-    if (excess[~movable] > 1e-10 * (np.abs(walls) @ np.abs(step))[~movable]).any() or not movable.any():
+    movable = np.linalg.norm(constraints @ free, axis=1) > 1e-10 * np.linalg.norm(constraints, axis=1)
+    if (excess[~movable] > 1e-10 * (np.abs(constraints) @ np.abs(step))[~movable]).any() or not movable.any():
         return None
-    whitened = walls[movable] @ free @ vectors / np.sqrt(values)
+    whitened = constraints[movable] @ free @ vectors / np.sqrt(values)
     lengths = np.linalg.norm(whitened, axis=1)
     distances = excess[movable] / lengths
     system = np.vstack([-whitened.T / lengths, distances / (distances.max() or 1.0)])
     multipliers, residual = nnls(system, np.eye(len(system))[-1], maxiter=30 * max(system.shape))
     if residual < 1e-9:
         return None
-    binding = np.zeros(len(walls), dtype=bool)
+    binding = np.zeros(len(constraints), dtype=bool)
     binding[movable] = multipliers > 0
     return binding
+
+
+def upper_root(matrix: Floats) -> Floats:
+    """R with R'R the matrix or, if that is not positive definite, a nearby one that is."""
+    factor, failed = lapack.dpotrf(matrix)
+    return np.asarray(linalg.cholesky(definite(matrix), check_finite=False) if failed else factor)

@@ -6,10 +6,11 @@ import re
 import numpy as np
 
 from linkwise.design.roles import spoken
-from linkwise.fitted.base import FittedModel
 from linkwise.present import numbers
-from linkwise.present.labels import node_name
-from linkwise.present.summary import Summary, family_name
+from linkwise.present.facts import estimation
+from linkwise.present.labels import family_name, node_name
+from linkwise.present.summary import Summary
+from linkwise.results.base import FittedModel
 
 _INTERVALS = frozendict(
     {
@@ -20,6 +21,7 @@ _INTERVALS = frozendict(
         "bootstrap": "parametric bootstrap intervals",
     }
 )
+_PARTS = frozendict(zero="the zeros", dispersion="the dispersion")
 _ROLES = frozendict(
     {
         "weights": "Rows were weighted by {}.",
@@ -30,39 +32,31 @@ _ROLES = frozendict(
 )
 
 
-def glm_estimation(model: FittedModel) -> str:
-    if model.firth:
-        return "Coefficients were estimated by maximum likelihood with Firth's bias-reducing penalty."
-    method = "maximum likelihood" if model.family.has_likelihood else "quasi-likelihood"
-    spread = ", and the dispersion from the Pearson statistic" if model.family.estimates_dispersion else ""
-    return f"Coefficients{''.join(f' and {name}' for name in model.auxiliary)} were estimated by {method}{spread}."
-
-
 def methods_paragraph(
-    summary: Summary, estimation: str, level: float, method: str, test: str | None, was_checked: bool, version: str
+    summary: Summary, level: float, method: str, test: str | None, was_checked: bool, version: str
 ) -> str:
     checks = "The fit was checked with residual diagnostics." if was_checked else ""
-    sentences = [*_model(summary.model), estimation, *_inference(summary, level, method, test), checks]
+    sentences = [*_model(summary.model), estimation(summary.model), *_inference(summary, level, method, test), checks]
     return " ".join(filter(None, [*sentences, f"The analysis used the Python package linkwise, version {version}."]))
 
 
 def _model(model: FittedModel) -> list[str]:
-    design, sample = model.design, model.design.sample
+    design, sample = model.frame, model.frame.sample
     title = model.title[0].lower() + model.title[1:]
     family = re.sub(
         "poisson|gaussian|tweedie", lambda name: name[0].capitalize(), family_name(model).replace("quasi", "quasi-")
     )
-    formulas = [" ".join(part.formula.text.split()) for _, part in model.designs]
+    formula, *others = ((" ".join(one.formula.text.split()), _PARTS.get(one.name)) for one in model.spec.predictors)
     sentences = [
         f"We fitted {'an' if title[0] in 'aeiou' else 'a'} {title} ({family} family, "
         f"{model.family.link.name.replace('_', ' ')} link) to {numbers.counted(design.n_observations, 'observation')}, "
-        f"with the formula {formulas[0]}{''.join(f', and {text} for the zeros' for text in formulas[1:])}."
+        f"with the formula {formula[0]}{''.join(f', and {text} for {part}' for text, part in others)}."
     ]
     if sample.n_dropped:
         sentences.append(f"We left out {numbers.counted(sample.n_dropped, 'row')} with missing values.")
     for role, sentence in _ROLES.items():
         if (node := getattr(sample.roles, role)) is not None:
-            are_trials = role == "weights" and model.family.has_trials and not design.reader.counts
+            are_trials = role == "weights" and model.family.has_trials and not model.spec.reader.counts
             name = "a supplied variable" if spoken(node).endswith("=") else node_name(node)
             sentences.append(("The number of trials was {}." if are_trials else sentence).format(name))
     return sentences
@@ -71,7 +65,7 @@ def _model(model: FittedModel) -> list[str]:
 def _inference(summary: Summary, level: float, method: str, test: str | None) -> list[str]:
     model, table, sentences = summary.model, summary.coefficients, []
     if model.errors != "model":
-        cluster = model.design.sample.roles.cluster
+        cluster = model.spec.roles.cluster
         by = "" if cluster is None or spoken(cluster).endswith("=") else f" by {node_name(cluster)}"
         sentences.append(f"Standard errors were {model.errors}{by}.")
     sentences.append(f"Coefficients are given with {numbers.percent(level)} {_INTERVALS[method]}.")

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from linkwise.data.tables import Table
-from linkwise.fitted.base import FittedModel
 from linkwise.present import numbers
 from linkwise.present.document import Grid, grid
+from linkwise.results.base import FittedModel
 
 INTERVALS = frozendict(
     {
@@ -32,9 +32,9 @@ def limit_headings(level: float) -> dict[str, str]:
 def ratio_name(model: FittedModel) -> str | None:
     """What an exponentiated coefficient is, if it is anything."""
     family = model.family
-    if len(model.designs) > 1:
-        # The zeros' coefficients give odds ratios, and the others ratios of means.
-        return "Ratio" if family.link.name == "log" else None
+    if len(model.spec.predictors) > 1:
+        # Each linear predictor's coefficients give ratios of a different thing.
+        return "Ratio" if family.link.name in ("log", *_RATIOS) else None
     if family.link.name != "log":
         return _RATIOS.get(family.link.name)
     is_count = family.discrete or family.name == "quasipoisson"

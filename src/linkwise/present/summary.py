@@ -11,13 +11,18 @@ from linkwise.arrays import quiet
 from linkwise.data.tables import Table
 from linkwise.design.roles import as_written, spoken
 from linkwise.errors import listing
-from linkwise.fitted.base import FittedModel
 from linkwise.inference.checks import overdispersion_note
+from linkwise.inference.coefficients import summary_table
+from linkwise.inference.displays import residual_quartiles
 from linkwise.present import numbers
 from linkwise.present.document import Block, Cells, Grid, Lines, Note, grid
+from linkwise.present.facts import facts, further_tables
+from linkwise.present.labels import family_name
+from linkwise.present.notes import model_notes
 from linkwise.present.page import as_html
 from linkwise.present.results import limit_headings
 from linkwise.present.text import as_text
+from linkwise.results.base import FittedModel
 
 _MOST_IN_TERM = 50
 _MOST_AT_A_GLANCE = 20
@@ -31,10 +36,17 @@ class Summary:
 
     model: FittedModel
     coefficients: Table
-    aic: float
-    auxiliary: dict[str, float]
     notes: Sequence[str]
     residual_quartiles: Sequence[float] = ()
+
+    @staticmethod
+    def of(model: FittedModel) -> Summary:
+        quartiles = residual_quartiles(model) if model.frame.sample.in_memory else []
+        return Summary(model, summary_table(model), fit_notes(model), quartiles)
+
+    @cached_property
+    def further_tables(self) -> dict[str, Table]:
+        return further_tables(self.model)
 
     def __repr__(self) -> str:
         return as_text(self.blocks)
@@ -58,8 +70,8 @@ class Summary:
 
     def tables(self, intervals: Table | None = None, level: float = 0.95, about: str = "") -> list[Block]:
         """`intervals` add limits to the coefficients, and `about` says how they were made."""
-        headings = {"statistic": "F" if self.model.family.estimates_dispersion else "Chisq"}
-        others = [grid(caption, table, headings).starred(table) for caption, table in self.model.tables().items()]
+        headings = {"statistic": "F" if self.model.spec.family.estimates_dispersion else "Chisq"}
+        others = [grid(caption, table, headings).starred(table) for caption, table in self.further_tables.items()]
         return [*([self._coefficient_grid(intervals, level, about)] if len(self.model.tabled) else []), *others]
 
     def _coefficient_grid(self, intervals: Table | None, level: float, about: str) -> Grid:
@@ -102,30 +114,14 @@ class Summary:
         return [replace(shown, folded={place for place, row in enumerate(rows) if row in crowded})] if rows else []
 
     def facts(self) -> Lines:
-        facts = self.model.facts()
-        return Lines([*(self._glm_facts() if facts is None else facts), *_row_counts(self.model)])
-
-    def _glm_facts(self) -> list[str]:
-        model, design = self.model, self.model.design
-        spread = (
-            f"estimated as {numbers.number(model.dispersion)}" if model.family.estimates_dispersion else "taken to be 1"
-        )
-        null_df = design.n_observations - design.formula.intercept
-        return [
-            f"Dispersion parameter for the {family_name(model)} family {spread}",
-            *(f"{name}: {numbers.number(value)}" for name, value in self.auxiliary.items()),
-            f"Null deviance: {numbers.number(model.null_deviance)} on {null_df:.10g} degrees of freedom",
-            f"Residual deviance: {numbers.number(model.deviance)} on {model.df_resid:.10g} degrees of freedom",
-            f"AIC: {numbers.number(self.aic)}",
-            f"Number of iterations: {len(model.path) - 1}",
-        ]
+        return Lines([*facts(self.model), *_row_counts(self.model)])
 
 
 @quiet
 def fit_notes(model: FittedModel) -> list[str]:
     """What a reader of any result of this fit must know."""
     overdispersion = overdispersion_note(model)
-    return [*model.notes(), *_aliasing(model), *([overdispersion] if overdispersion else [])]
+    return [*model_notes(model), *_aliasing(model), *([overdispersion] if overdispersion else [])]
 
 
 def glance(model: FittedModel, estimates: Table) -> str:
@@ -138,35 +134,31 @@ def glance(model: FittedModel, estimates: Table) -> str:
             heading(model),
             shown,
             Lines([f"Deviance: {numbers.number(model.deviance)}", *_row_counts(model)]),
-            *map(Note, model.notes()),
+            *map(Note, model_notes(model)),
         ]
     )
 
 
 def heading(model: FittedModel) -> Lines:
-    design = model.design
+    spec = model.spec
     lines = [f"{model.title}: {family_name(model)} family, {model.family.link.name} link"]
-    for prefix, part in model.designs:
-        name = f"{prefix.rstrip('_: ')} formula".strip().capitalize()
+    for part in spec.predictors:
+        name = f"{part.prefix.rstrip('_')} formula".strip().capitalize()
         lines.append(f"{name}: {' '.join(part.formula.text.split())}")
     for role in ("weights", "frequency", "offset", "exposure", "cluster"):
-        if (node := getattr(design.sample.roles, role)) is not None:
+        if (node := getattr(spec.roles, role)) is not None:
             shown = "given as an array" if spoken(node).endswith("=") else as_written(node).label
             lines.append(f"{role.capitalize()}: {shown}")
-    if design.reader.success is not None:
-        lines.append(f"Success: {design.reader.node.label} is '{design.reader.success}'")
+    if spec.reader.success is not None:
+        lines.append(f"Success: {spec.reader.node.label} is '{spec.reader.success}'")
     if model.errors != "model":
         lines.append(f"Standard errors: {model.errors}")
     return Lines(lines)
 
 
-def family_name(model: FittedModel) -> str:
-    return model.family.name.replace("_", " ")
-
-
 def crowded_rows(model: FittedModel, most: int = _MOST_IN_TERM) -> frozenset[int]:
     """The rows of the coefficient table past the first few of a term with very many, such as a large factor."""
-    terms = [(prefix, term) for prefix, design in model.designs for term in design.layout.terms.tolist()]
+    terms = [(one.prefix, term) for one in model.spec.predictors for term in one.layout.terms.tolist()]
     rows: dict[tuple[str, int], list[int]] = {}
     for row, coefficient in enumerate(model.tabled.tolist()):
         rows.setdefault(terms[coefficient], []).append(row)
@@ -181,7 +173,7 @@ def forest_rows(model: FittedModel) -> tuple[list[int], int]:
 
 
 def _row_counts(model: FittedModel) -> list[str]:
-    design, sample = model.design, model.design.sample
+    design, sample = model.frame, model.frame.sample
     repeated = f" (in {numbers.counted(design.n_rows, 'row')})" if design.n_observations != design.n_rows else ""
     lines = [f"Observations: {design.n_observations:,.10g}{repeated}"]
     if sample.n_dropped:

@@ -1,15 +1,16 @@
-"""Reads s(), te(), ti() and (1 | g) in a formula, as mgcv and lme4 spell them."""
+"""Reads s(), te() and ti() in a formula, as mgcv spells them."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from linkwise.design.roles import apart, as_written, grouping_node
+from linkwise.design.bars import Bar
+from linkwise.design.roles import as_written, grouping_node
 from linkwise.design.sample import Sample, Variables
-from linkwise.errors import FormulaError, suggestion
-from linkwise.formula.model import Formula, expand
-from linkwise.formula.tree import Call, Chain, Constant, Node
+from linkwise.errors import suggestion
+from linkwise.formula.model import Formula
+from linkwise.formula.tree import Call, Constant, Node
 from linkwise.terms.values import Unsuitable, as_tuple
 
 _COMMON = ("k", "bs", "m", "by", "fx", "sp")
@@ -60,27 +61,6 @@ class SmoothCall:
         return () if values == [None] else tuple(None if value is None else kind(value) for value in values)
 
 
-def smooth_calls(formula: Formula) -> list[SmoothCall]:
-    calls = [*map(_read, formula.smooths), *(call for bar in formula.bars for call in _random_effects(bar))]
-    groups = {node.label for call in calls for node in call.groups}
-    # In s(a, b, bs = "re"), a variable that is a grouping elsewhere is one too.
-    calls = [
-        replace(call, groups=tuple(node for node in call.covariates if node.label in groups))
-        if call.is_random and not call.groups
-        else call
-        for call in calls
-    ]
-    predictors = {node.label for node in (*formula.variables, *variables_of(calls).free)}
-    return [_kept_apart(call, predictors) for call in calls]
-
-
-def _kept_apart(call: SmoothCall, predictors: set[str]) -> SmoothCall:
-    """In year + (1 | year), the trend stays a number."""
-    nodes = {node: apart(node) if node.label in predictors else node for node in call.groups}
-    covariates = tuple(nodes.get(node, node) for node in call.covariates)
-    return replace(call, covariates=covariates, groups=tuple(nodes.values()))
-
-
 def variables_of(calls: Sequence[SmoothCall]) -> Variables:
     free = [node for call in calls for node in call.covariates if node not in call.groups]
     factors = [node for call in calls for node in call.groups]
@@ -90,10 +70,11 @@ def variables_of(calls: Sequence[SmoothCall]) -> Variables:
     return Variables(free, factors)
 
 
-def with_level_terms(formula: Formula, calls: Sequence[SmoothCall], sample: Sample) -> Formula:
+def with_level_terms(formula: Formula, calls: Sequence[SmoothCall], bars: Sequence[Bar], sample: Sample) -> Formula:
     """Curves by a factor are centred, so they need its own term too, unless the formula has one or takes it away."""
     terms, removed = list(formula.terms), {name.name for name in formula.removed}
     grouped = [names_of(*call.groups) for call in calls if call.groups == call.covariates and call.by is None]
+    grouped += [names_of(*bar.groups) for bar in bars if bar.effects.intercept]
     sizes = {label: len(levels) for label, levels in sample.levels.items()}
     for by in (call.by for call in calls if call.by is not None and not call.is_random):
         names, size = names_of(by), sizes.get(by.label, 0)
@@ -107,7 +88,7 @@ def names_of(*nodes: Node) -> set[str]:
     return {name.name for node in nodes for name in node.names}
 
 
-def _read(call: Call) -> SmoothCall:
+def read_smooth(call: Call) -> SmoothCall:
     if call.function not in _OPTIONS:
         raise call.error(f"{call.function}() is not offered. Use te() or ti().")
     options, known = dict(call.named), _OPTIONS[call.function]
@@ -132,20 +113,10 @@ def _read(call: Call) -> SmoothCall:
     return SmoothCall(call, call.function, covariates, options, by, is_ordered, is_random, groups)
 
 
-def _random_effects(bar: Chain) -> Iterator[SmoothCall]:
-    """One s(..., bs="re") for each independent effect in each grouping."""
-    if len(bar.operands) != 2:
-        raise bar.error("A random effect has one bar, as in (1 | group).")
-    effects, groupings = map(expand, bar.operands)
-    terms = [*([()] if effects.intercept else []), *effects.terms]
-    if not terms or not groupings.terms:
-        raise bar.error("A random effect needs an effect and a group, as in (1 | group).")
-    if len(terms) > 1 and bar.operators[0] == "|":
-        left, right = (operand.label for operand in bar.operands)
-        raise FormulaError(
-            f"({bar.label}) has correlated effects, which lw.gam does not fit. For independent ones write "
-            f"({left} || {right}), or use lw.glmm with ns() in place of the smooths."
-        )
-    for groups in groupings.terms:
-        for term in terms:
-            yield SmoothCall(bar, "s", (*term, *groups), is_random=True, groups=groups)
+def as_smooths(bar: Bar, sample: Sample) -> list[SmoothCall]:
+    """One s(..., bs = "re") for each effect, or none unless they are independent and each is one number."""
+    terms = [*([()] if bar.effects.intercept else []), *bar.effects.terms]
+    is_wide = any(node.label in sample.levels or node.label in sample.suffixes for node in bar.effects.variables)
+    if is_wide or (bar.correlated and len(terms) > 1):
+        return []
+    return [SmoothCall(bar.source, "s", (*term, *bar.groups), is_random=True, groups=bar.groups) for term in terms]

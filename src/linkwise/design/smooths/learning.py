@@ -10,13 +10,13 @@ import numpy as np
 
 from linkwise import limits
 from linkwise.arrays import Floats
+from linkwise.design.random_learning import RandomTerms
 from linkwise.design.roles import spoken
 from linkwise.design.smooths.formula import SmoothCall
 from linkwise.design.smooths.nesting import constrained, overlap
 from linkwise.design.smooths.scan import WeightyRows
-from linkwise.design.smooths.terms import By, Grouping, PenalisedTerm, RandomTerm, SmoothTerm
-from linkwise.errors import DataError, FormulaError, OptionError, suggestion
-from linkwise.families.base import Family
+from linkwise.design.smooths.terms import By, PenalisedTerm, RandomSmooth, SmoothTerm
+from linkwise.errors import DataError, OptionError, suggestion
 from linkwise.formula.tree import Name, Node
 from linkwise.terms import bases
 from linkwise.terms.bases.diagonal import combined, diagonalised
@@ -30,21 +30,20 @@ class _Copy(NamedTuple):
 
 
 def learn_terms(
-    calls: Sequence[SmoothCall], rows: WeightyRows, family: Family, knots: Mapping[str, Floats], select: bool
+    calls: Sequence[SmoothCall], rows: WeightyRows, random: RandomTerms, knots: Mapping[str, Floats], select: bool
 ) -> list[PenalisedTerm]:
     margins = {call: _margins(call, rows) for call in calls if not call.is_random}
     wanted = {_key(nodes): nodes for each in margins.values() for nodes in each}
-    _check_knots(knots, [_plain(node) for nodes in wanted.values() for node in nodes])
     samples = dict(zip(wanted, rows.distinct(list(wanted.values())) if wanted else [], strict=True))
     terms: list[PenalisedTerm] = []
     for call in calls:
         if call.is_random:
-            terms += (_random_term(call, copy, rows, family) for copy in _copies(call, rows))
+            terms += (_random_smooth(call, copy, rows, random) for copy in _copies(call, rows))
         else:
             own = [samples[_key(nodes)] for nodes in margins[call]]
             specs = _specs(call, margins[call], rows, knots)
             terms += _smooth_terms(call, specs, own, rows, select)
-        limits.COEFFICIENTS.check(sum(len(term.names) for term in terms), call.label)
+        limits.COEFFICIENTS.check(sum(len(term.names) for term in terms if not term.is_coded), call.label)
     _constrain_nested(terms, rows)
     return _uniquely_labelled(terms)
 
@@ -57,7 +56,8 @@ def _plain(node: Node) -> str:
     return node.name if isinstance(node, Name) else node.label
 
 
-def _check_knots(knots: Mapping[str, Floats], covariates: Sequence[str]) -> None:
+def check_knots(knots: Mapping[str, Floats], calls: Sequence[SmoothCall]) -> None:
+    covariates = [_plain(node) for call in calls if not call.is_random for node in call.covariates]
     for name in knots:
         if name not in covariates:
             raise OptionError(f"knots= names '{name}', which is in no smooth. {suggestion(str(name), covariates)}")
@@ -116,7 +116,7 @@ def _copies(call: SmoothCall, rows: WeightyRows) -> list[_Copy]:
     label = f"{call.label}:{call.by.label}"
     if (levels := rows.sample.levels.get(call.by.label)) is None:
         return [_Copy(label, By(call.by))]
-    used = rows.groups(Grouping((call.by,), ()), None)[0].tolist()
+    used = rows.levels(call.by)
     is_ordered = call.by_is_ordered or rows.is_ordered(call.by)
     if is_ordered and len(used) < 2:
         raise DataError(f"{label} is a difference from the first level, but there is no other. Remove the term.")
@@ -136,7 +136,11 @@ def _column_names(label: str, count: int) -> tuple[str, ...]:
 
 
 def _smooth_terms(
-    call: SmoothCall, specs: Sequence[bases.Spec], samples: Sequence[bases.Sample], rows: WeightyRows, select: bool
+    call: SmoothCall,
+    specs: Sequence[bases.Spec],
+    samples: Sequence[bases.CovariateSummary],
+    rows: WeightyRows,
+    select: bool,
 ) -> Iterator[SmoothTerm]:
     if call.function == "s":
         raw = bases.learn(specs[0], samples[0])
@@ -158,29 +162,13 @@ def _smooth_terms(
         yield SmoothTerm(label, names, call.covariates, by, unit, penalties / unit**2, given, basis, rotation, ranges)
 
 
-def _random_term(call: SmoothCall, copy: _Copy, rows: WeightyRows, family: Family) -> RandomTerm:
-    levels = rows.sample.levels
-    factors = tuple(node for node in call.covariates if node.label in levels)
-    if not factors:
-        last = call.covariates[-1].label
-        raise call.node.error(f"{call.label} has no factor to group by. Say which it is, as in factor({last}).")
+def _random_smooth(call: SmoothCall, copy: _Copy, rows: WeightyRows, random: RandomTerms) -> RandomSmooth:
     if any(call.option("fx", rows.sample)):
         raise call.node.error(f"{call.label} with fx=TRUE is not random. Enter it as an ordinary factor.")
-    grouping = Grouping(factors, tuple(node for node in call.covariates if node not in factors))
-    cells, unit, n_observations = rows.groups(grouping, copy.by)
-    group = ":".join(grouping.names)
-    if len(cells) < 2:
-        raise DataError(f"'{group}' has only one level, so {copy.label} has no variance to estimate. Remove the term.")
-    if len(cells) >= n_observations and family.estimates_dispersion and not grouping.slopes:
-        raise DataError(
-            f"'{group}' has a level for every row, so {copy.label} cannot be told from the residual. Remove the term."
-        )
-    if not unit:
-        raise DataError(f"The slope of {copy.label} is of a column that is zero in every row. Remove the term.")
-    names, penalties = _column_names(copy.label, len(cells)), np.ones((1, len(cells)))
-    return RandomTerm(
-        copy.label, names, call.covariates, copy.by, unit, penalties, _given(call, 1, rows), grouping, cells
-    )
+    term = random.of_smooth(call, *copy)
+    size, unit, given = term.factor.size, 1 / float(term.to_reported[0, 0]), _given(call, 1, rows)
+    names = _column_names(copy.label, size)
+    return RandomSmooth(copy.label, names, call.covariates, copy.by, unit, np.ones((1, size)), given, term)
 
 
 def _constrain_nested(terms: list[PenalisedTerm], rows: WeightyRows) -> None:
@@ -196,11 +184,8 @@ def _constrain_nested(terms: list[PenalisedTerm], rows: WeightyRows) -> None:
 def _uniquely_labelled(terms: list[PenalisedTerm]) -> list[PenalisedTerm]:
     """Two smooths of one covariate, such as a trend and a cycle, would share a label."""
     seen: dict[str, int] = {}
-    given = terms.copy()
     for place, term in enumerate(terms):
         seen[term.label] = count = seen.get(term.label, 0) + 1
-        if term.is_coded and any(other.is_coded and other.label == term.label for other in given[:place]):
-            raise FormulaError(f"The formula has the random effect {term.label} twice. Remove one.")
         if count > 1:
             label = f"{term.label}[{count}]"
             terms[place] = replace(term, label=label, names=_column_names(label, len(term.names)))

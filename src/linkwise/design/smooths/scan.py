@@ -1,16 +1,16 @@
 """What smooths learn from the rows that carry weight, as small summaries of each partition."""
 
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from operator import add
 
 import numpy as np
 
-from linkwise.arrays import Floats, Ints
+from linkwise.arrays import Floats
 from linkwise.design.responses import ResponseReader
 from linkwise.design.rows import Rows
 from linkwise.design.sample import Sample
-from linkwise.design.smooths.terms import By, Grouping, covariate_values
+from linkwise.design.smooths.terms import covariate_values
 from linkwise.errors import DataError
 from linkwise.formula.tree import Node
 from linkwise.linalg.threads import parallel_map
@@ -33,12 +33,14 @@ class WeightyRows:
             raise DataError("Every row has a weight, frequency or number of trials of zero. Give some that do not.")
         return results
 
-    def distinct(self, margins: Sequence[Sequence[Node]]) -> list[bases.Sample]:
+    def distinct(self, margins: Sequence[Sequence[Node]]) -> list[bases.CovariateSummary]:
         """The distinct values of each of these sets of covariates."""
         parts = self.each(partial(_distinct, margins, self._share))
-        return [bases.Sample.merged(samples) for samples in zip(*parts, strict=True)]
+        return [bases.CovariateSummary.merged(samples) for samples in zip(*parts, strict=True)]
 
-    def summary(self, basis: bases.Basis, nodes: Sequence[Node], margins: Sequence[bases.Sample]) -> bases.Summary:
+    def summary(
+        self, basis: bases.Basis, nodes: Sequence[Node], margins: Sequence[bases.CovariateSummary]
+    ) -> bases.Summary:
         if len(margins) == 1 and self._share == 1:
             return basis.summary(margins[0].points, margins[0].counts)
         return reduce(add, self.each(partial(_summary, basis, nodes)))
@@ -47,10 +49,13 @@ class WeightyRows:
         lows, highs = zip(*self.each(partial(_range, node)), strict=True)
         return min(lows), max(highs)
 
-    def groups(self, grouping: Grouping, by: By | None) -> tuple[Ints, float, float]:
-        """The cells that occur, the size of the largest slope, and the number of observations."""
-        cells, sizes, counts = zip(*self.each(partial(_groups, grouping, by)), strict=True)
-        return np.unique(np.concatenate(cells)), max(sizes), sum(counts)
+    def levels(self, factor: Node) -> list[int]:
+        """The places of those that occur."""
+        return sorted({code for codes in self.each(partial(_codes, factor)) for code in codes})
+
+    @cached_property
+    def n_observations(self) -> float:
+        return sum(self.each(_n_observations))
 
     def is_ordered(self, factor: Node) -> bool:
         return all(self.each(partial(_is_ordered, factor)))
@@ -77,9 +82,11 @@ def _on_weighty[Result](
     return [task(rows, frequency)] if rows.n_rows else []
 
 
-def _distinct(margins: Sequence[Sequence[Node]], share: float, rows: Rows, counts: Floats | None) -> list[bases.Sample]:
-    def distinct(x: Floats) -> bases.Sample:
-        sample = bases.Sample.of(x, counts)
+def _distinct(
+    margins: Sequence[Sequence[Node]], share: float, rows: Rows, counts: Floats | None
+) -> list[bases.CovariateSummary]:
+    def distinct(x: Floats) -> bases.CovariateSummary:
+        sample = bases.CovariateSummary.of(x, counts)
         return sample if share == 1 else sample.thinned(max(int(share * len(x)), 2000))
 
     values = [covariate_values(rows, nodes) for nodes in margins]
@@ -104,10 +111,12 @@ def _range(node: Node, rows: Rows, _: Floats | None) -> tuple[float, float]:
     return float(values.min()), float(values.max())
 
 
-def _groups(grouping: Grouping, by: By | None, rows: Rows, counts: Floats | None) -> tuple[Ints, float, float]:
-    values = grouping.values(rows, by)
-    size = 1.0 if values is None else float(np.abs(values).max())
-    return np.unique(grouping.cells(rows)), size, rows.n_rows if counts is None else float(counts.sum())
+def _codes(factor: Node, rows: Rows, _: Floats | None) -> list[int]:
+    return list(np.unique(rows.codes(factor)).tolist())
+
+
+def _n_observations(rows: Rows, counts: Floats | None) -> float:
+    return rows.n_rows if counts is None else float(counts.sum())
 
 
 def _triangle(columns: Callable[[Rows], Floats], rows: Rows, counts: Floats | None) -> Floats:

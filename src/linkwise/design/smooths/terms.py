@@ -1,17 +1,19 @@
 """The columns of one smooth or one random effect, once learnt. They hold no data, so they can go to workers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from linkwise.arrays import Bools, Floats, Ints
-from linkwise.design.roles import as_written
+from linkwise.design.random import RandomTerm
 from linkwise.design.rows import Rows
+from linkwise.design.tangents import Tangent
 from linkwise.formula.tree import Node
 from linkwise.linalg.block import Slot
 from linkwise.terms.bases import Basis
+lazy from linkwise.terms.derivatives import times
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +61,10 @@ class PenalisedTerm(ABC):
     @abstractmethod
     def build(self, rows: Rows) -> Floats | Slot: ...
 
+    def slopes(self, rows: Tangent) -> Floats:
+        """The derivative of dense columns."""
+        raise NotImplementedError
+
     @abstractmethod
     def reported(self, working: Floats) -> Floats:
         """mgcv's coefficients from working ones, which lie along the first axis."""
@@ -84,68 +90,40 @@ class SmoothTerm(PenalisedTerm):
         columns[used] = self.basis.matrix(x[used]) * (by[used, None] / self.unit)
         return columns
 
+    def slopes(self, rows: Tangent) -> Floats:
+        x, by = covariate_values(rows, self.covariates), self.by
+        slopes = self.basis.slopes(x, np.column_stack([rows.slope(node) for node in self.covariates]))
+        if by is None:
+            return slopes
+        slopes = times(slopes, by.values(rows)[:, None])
+        if by.level is None:
+            slopes += self.basis.matrix(x) * rows.slope(by.node)[:, None]
+        return slopes / self.unit
+
     def reported(self, working: Floats) -> Floats:
         return np.asarray(self.rotation @ working / self.unit)
 
 
 @dataclass(frozen=True, eq=False)
-class Grouping:
-    """The crossed factors of a random effect, and the numbers whose slope it is."""
+class RandomSmooth(PenalisedTerm):
+    """A random term of one effect as mgcv has it: a column for each level, under a ridge penalty."""
 
-    factors: tuple[Node, ...]
-    slopes: tuple[Node, ...]
-
-    @property
-    def names(self) -> list[str]:
-        return [as_written(node).label for node in self.factors]
-
-    def cells(self, rows: Rows) -> Ints:
-        """Each row's combination of levels, the first factor's changing fastest, or -1 if one is new."""
-        cells = np.zeros(rows.n_rows, dtype=np.int64)
-        for node in reversed(self.factors):
-            codes = rows.known_codes(node)
-            cells = np.where((codes < 0) | (cells < 0), -1, cells * len(rows.levels[node.label]) + codes)
-        return cells
-
-    def labels(self, cells: Ints, levels: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
-        each = [levels[node.label] for node in self.factors]
-        codes = np.unravel_index(cells, [len(names) for names in each], order="F")
-        return {name: [names[at] for at in part] for name, names, part in zip(self.names, each, codes, strict=True)}
-
-    def values(self, rows: Rows, by: By | None) -> Floats | None:
-        parts = [*map(rows.number, self.slopes), *([] if by is None else [by.values(rows)])]
-        return np.prod(parts, axis=0) if parts else None
-
-
-@dataclass(frozen=True, eq=False)
-class RandomTerm(PenalisedTerm):
-    grouping: Grouping
-    cells: Ints
-    """Those that occur in the data, sorted. Each has a column."""
+    random: RandomTerm
 
     @property
     def is_coded(self) -> bool:
         return True
 
-    def places(self, rows: Rows) -> Ints:
-        """Each row's column, or the number of columns if its group is new."""
-        cells, width = self.grouping.cells(rows), len(self.cells)
-        places = np.minimum(self.cells.searchsorted(cells), width - 1)
-        return np.where(self.cells[places] == cells, places, width).astype(np.min_scalar_type(width))
-
     def build(self, rows: Rows) -> Slot:
-        values = self.grouping.values(rows, self.by)
-        return Slot(len(self.cells), self.places(rows), None if values is None else values / self.unit)
+        return self.slot(self.random.factor.lookup(rows), self.random.columns(rows))
+
+    def slot(self, codes: Ints, columns: Floats) -> Slot:
+        width, is_plain = self.random.factor.size, self.random.effects is None and bool((columns == 1).all())
+        places = np.where(codes < 0, width, codes).astype(np.min_scalar_type(width))
+        return Slot(width, places, None if is_plain else columns[0])
 
     def reported(self, working: Floats) -> Floats:
         return working / self.unit
-
-    @property
-    def sd_name(self) -> str:
-        """As lw.glmm names it."""
-        effect = ":".join(node.label for node in self.grouping.slopes) or "Intercept"
-        own = f"s({','.join(as_written(node).label for node in self.covariates)})"
-        return f"sd({effect} | {':'.join(self.grouping.names)}){self.label.removeprefix(own) if self.by else ''}"
 
 
 def covariate_values(rows: Rows, nodes: Sequence[Node]) -> Floats:

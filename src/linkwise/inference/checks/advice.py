@@ -9,11 +9,10 @@ from linkwise.design.rows import Rows
 from linkwise.design.smooths.terms import SmoothTerm
 from linkwise.families.binomial import Binomial
 from linkwise.families.poisson import Poisson
-from linkwise.fitted.base import FittedModel
 from linkwise.inference.checks.measures import Measure
 from linkwise.inference.predictive.observed import Observed
-lazy from linkwise.fitted.additive.model import AdditiveFit
-lazy from linkwise.fitted.mixed.model import MixedModel
+from linkwise.results.base import FittedModel
+from linkwise.results.estimators import is_additive, is_mixed
 lazy from linkwise.inference.smooths.checks import larger_basis
 
 _BY_VARIANCE = ("gaussian", "quasipoisson", "gamma", "inverse_gaussian")
@@ -32,7 +31,7 @@ class Case(NamedTuple):
     @property
     def has_counts(self) -> bool:
         """And not rates or amounts."""
-        return self.seen.law.family.discrete and bool(np.all(self.seen.law.exposure == 1))
+        return self.seen.conditional.family.discrete and bool(np.all(self.seen.conditional.exposure == 1))
 
 
 class Words(NamedTuple):
@@ -45,19 +44,19 @@ class Words(NamedTuple):
 
 
 def _is_glm(model: FittedModel) -> bool:
-    return not isinstance(model, AdditiveFit | MixedModel)
+    return model.estimator == "plain"
 
 
 def _try_families(model: FittedModel, *names: str, link: str = "") -> str:
     """Those of these families that this kind of fit takes, with any other argument that must change."""
-    needs_likelihood = isinstance(model, MixedModel) or len(model.designs) > 1
+    needs_likelihood = is_mixed(model) or len(model.spec.predictors) > 1
     names = tuple(
         name for name in names if name != model.family.name and not (needs_likelihood and name.startswith("quasi"))
     )
     if not names:
         return "Look for a missing predictor or grouping."
     notes = [f'with link="{link}"'] * bool(link) + ["without firth="] * model.firth
-    if isinstance(model, AdditiveFit) and model.settings.method == "GCV":
+    if is_additive(model) and model.method.name == "GCV":
         notes.append('with method="REML"')
     return ", ".join(["Try family=" + " or ".join(f'"{name}"' for name in names), *notes]) + "."
 
@@ -67,7 +66,7 @@ def wider_families(model: FittedModel, has_counts: bool) -> str:
         return _try_families(model, *["beta_binomial"] * has_counts, "quasibinomial")
     if has_counts:
         return _try_families(model, "negative_binomial", "quasipoisson")
-    if isinstance(model, MixedModel):
+    if is_mixed(model):
         return 'Fit the counts themselves, with exposure= and family="negative_binomial".'
     return _try_families(model, "quasipoisson")
 
@@ -95,9 +94,9 @@ def zeros(case: Case) -> Words:
     model, family, is_high = case.model, case.model.family, case.found.side > 0
     if case.has_counts and not family.has_trials and case.seen.outcome.max() <= 1:
         remedy = _try_families(model, "binomial")
-    elif len(model.designs) > 1:
+    elif "zero" in model.spec.family.predictors:
         remedy = "Try hurdle=True, which fits the number of zeros."
-    elif case.has_counts and not family.has_trials and family.link.name == "log" and _is_glm(model):
+    elif case.has_counts and not family.has_trials and family.link.name == "log":
         remedy = 'Try zero="~1"' + ("" if is_high else " with hurdle=True") + ", without firth=" * model.firth + "."
     else:
         remedy = "Model whether a row is zero with a binomial fit, and the other rows on their own."
@@ -122,7 +121,9 @@ def spread(case: Case) -> Words:
     fine = "The spread changes with the mean as the family implies, and with no predictor."
     remedies = []
     if case.place:
-        problem = f"The spread changes with {case.place}, which the {family.name} family does not allow."
+        problem = f"The spread changes with {case.place}, which the model does not allow."
+        if family.dispersion_power is not None and (family.estimates_dispersion or family.shape):
+            remedies.append(f'Give {case.place} a place in the dispersion, as in dispersion="~ {case.place}".')
     else:
         pace = "faster" if is_high else "more slowly"
         problem = f"The spread grows {pace} with the mean than the {family.name} family allows."
@@ -131,7 +132,7 @@ def spread(case: Case) -> Words:
     if family.estimates_dispersion and not family.has_trials:
         remedies.append("Precisions as weights=, one over each row's relative variance, can allow for it.")
     if _is_glm(model):
-        remedies.append(f'vcov="HC{3 if len(model.designs) == 1 else 1}" protects the coefficients.')
+        remedies.append(f'vcov="HC{3 if len(model.spec.predictors) == 1 else 1}" protects the coefficients.')
     return Words(fine, problem, " ".join(remedies) or _try_families(model))
 
 
@@ -155,14 +156,14 @@ def curvature(case: Case) -> Words:
     fine = "The residuals show no curve against the fitted values or a numeric predictor."
     if not place:
         remedies = ["add interactions"] * (len(model.predictors) > 1)
-        remedies += ["try another link"] * (len(model.designs) == 1 and model.design.sample.roles.exposure is None)
+        remedies += ["try another link"] * (len(model.spec.predictors) == 1 and model.spec.roles.exposure is None)
         remedy = ", or ".join([*remedies, "look for a missing predictor"]).capitalize() + "."
         return Words(fine, "The residuals curve against the fitted values.", remedy)
     node = next(node for node in model.predictors if node.label == place)
     distinct = len(np.unique(case.rows.number(node)))
     remedy = f"Try ns({place}, 3)." if distinct > 5 else f"Try factor({place})."
-    if isinstance(model, AdditiveFit):
-        smooths = [term for term in model.structure.terms if isinstance(term, SmoothTerm)]
+    if is_additive(model):
+        smooths = [term for term in model.spec.penalties.terms if isinstance(term, SmoothTerm)]
         if own := [term for term in smooths if place in (one.label for one in term.covariates)]:
             remedy = larger_basis(own[0], case.rows)
         elif distinct >= 10:

@@ -44,7 +44,7 @@ def dispersion(seen: Observed, df: float) -> Measure:
 
 
 def zeros(seen: Observed) -> Measure:
-    chance = seen.law.cdf(np.zeros(len(seen.mu)), seen.mu)
+    chance = seen.conditional.cdf(np.zeros(len(seen.mu)), seen.mu)
     observed, expected = float(seen.frequency @ (seen.outcome == 0)), float(seen.frequency @ chance)
     # The fit of a hurdle matches the zeros up to rounding, which is no departure.
     gap = observed - expected if abs(observed - expected) > 1e-3 else 0.0
@@ -81,7 +81,7 @@ def spread(seen: Observed, bands: Sequence[Ints], hat: Floats | None = None) -> 
         size = seen.pearson**2 / np.maximum(1 - hat, 1e-9)
     size, frequency = _standardised(seen, size), seen.frequency
     mean = np.clip(_standardised(seen, np.where(np.isfinite(seen.eta), seen.eta, 0.0)), -2.5, 2.5)
-    terms = _standardised(seen, mean) * size * (1 if seen.law.family.link.increasing else -1)
+    terms = _standardised(seen, mean) * size * (1 if seen.conditional.family.link.increasing else -1)
     count, trend = float(frequency.sum()), float(frequency @ terms)
     # A sum's own variance is too small where rare events are absent, and the pooled one where they abound.
     squares, dfs = [trend**2 / max(frequency @ terms**2, count)], [1]
@@ -98,19 +98,21 @@ def spread(seen: Observed, bands: Sequence[Ints], hat: Floats | None = None) -> 
     return Measure(shown, math.sqrt(-2 * math.log(min(least, 1.0))), p_value, abs(shown) > 0.03, where, shown)
 
 
-def curvature(seen: Observed, bends: Floats, clusters: Ints | None = None) -> Measure:
+def curvature(seen: Observed, curvatures: Floats, clusters: Ints | None = None) -> Measure:
     """The largest score statistic for adding a square (Pregibon 1980). `bends` has a row of unit length for each.
 
     With `clusters`, only they are taken to be independent, and the model's variance is not trusted.
     """
     # Overdispersion is no curve, so it must not raise the score.
-    noise = np.full(len(bends), np.average(seen.pearson**2, weights=seen.frequency))
+    noise = np.full(len(curvatures), np.average(seen.pearson**2, weights=seen.frequency))
     if clusters is None:
         noise = np.maximum(noise, 1.0)
     else:
         repeats = np.sqrt(seen.frequency) if clusters.max() + 1 == len(clusters) else seen.frequency
-        noise = np.maximum(noise, [(np.bincount(clusters, bend * repeats * seen.pearson) ** 2).sum() for bend in bends])
-    scores = np.abs(bends @ (seen.frequency * seen.pearson)) / np.sqrt(noise)
+        noise = np.maximum(
+            noise, [(np.bincount(clusters, bend * repeats * seen.pearson) ** 2).sum() for bend in curvatures]
+        )
+    scores = np.abs(curvatures @ (seen.frequency * seen.pearson)) / np.sqrt(noise)
     largest = float(scores.max())
     # Predictors come before the linear predictor, and one that does nearly as well says more.
     named = int((scores > 0.9 * largest).argmax())
@@ -138,9 +140,11 @@ def influence(seen: Observed, hat: Floats) -> Measure:
     some = seen.take(near)
     mean, gap = (
         some.moments[0],
-        needed[near] * np.sqrt(some.moments[1] / np.where(some.law.family.discrete, 1 - hat[near], 1)) * (1 - 1e-9),
+        needed[near]
+        * np.sqrt(some.moments[1] / np.where(some.conditional.family.discrete, 1 - hat[near], 1))
+        * (1 - 1e-9),
     )
-    chance = some.law.cdf(mean - gap, some.mu) + 1 - some.law.cdf(mean + gap, some.mu)
+    chance = some.conditional.cdf(mean - gap, some.mu) + 1 - some.conditional.cdf(mean + gap, some.mu)
     p_value = min(float(some.frequency @ chance), 1.0) if distances[row] > 0 else 1.0
     return Measure(float(distances[row]), float(distances[row]), p_value, bool(distances[row] > 0.5), row)
 

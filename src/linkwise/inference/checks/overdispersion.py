@@ -10,12 +10,12 @@ from linkwise.arrays import Floats, quiet
 from linkwise.design.chunk import Chunk
 from linkwise.families.binomial import Binomial
 from linkwise.families.poisson import Poisson
-from linkwise.fitted.base import FittedModel
-from linkwise.fitted.estimands import Scale
 from linkwise.inference.checks.advice import wider_families
 from linkwise.inference.checks.weights import checked_distribution, importance
-from linkwise.inference.predictive.distribution import Distribution
-from linkwise.inference.predictive.laws import Sizes
+from linkwise.inference.predictive.response import Sizes
+from linkwise.inference.predictive.response_family import ResponseFamily
+from linkwise.results.base import FittedModel
+from linkwise.results.estimands import Scale
 
 _CLEAR_DISPERSION = 1.2
 _CLEAR_P = 0.005
@@ -24,10 +24,10 @@ _CLEAR_P = 0.005
 @quiet
 def overdispersion_note(model: FittedModel) -> str | None:
     """A sentence if the evidence is clear. It takes one pass over the chunks."""
-    family, design = model.family, model.design
-    if not isinstance(family, Poisson | Binomial) or len(model.designs) > 1 or not model.df_resid > 0:
+    family, design = model.family, model.frame
+    if not isinstance(family, Poisson | Binomial) or len(model.spec.predictors) > 1 or not model.df_resid > 0:
         return None
-    if family.has_trials and design.mass == design.n_observations and design.sample.roles.weights is None:
+    if family.has_trials and design.mass == design.n_observations and design.spec.roles.weights is None:
         return None
     distribution, _ = checked_distribution(model)
     if distribution.single:
@@ -47,18 +47,18 @@ def overdispersion_note(model: FittedModel) -> str | None:
     )
 
 
-def _sums(distribution: Distribution, eta: Callable[[Chunk], Floats], chunk: Chunk) -> Floats:
+def _sums(distribution: ResponseFamily, eta: Callable[[Chunk], Floats], chunk: Chunk) -> Floats:
     """The total weight, Pearson's statistic, and Farrington's (1996) form of it with two cumulants.
 
     Rows that expect far less than one event are weighted down, since one chance event there would swamp the sum.
     """
     response, family = chunk.response, distribution.family
-    law, mu = distribution.law(1.0, Sizes.of(response)), Scale.of_mean(family).answer(eta(chunk))
-    mean, variance = law.moments(mu)
+    conditional, mu = distribution.conditional(1.0, Sizes.of(response)), Scale.of_mean(family).answer(eta(chunk))
+    mean, variance = conditional.moments(mu)
     variance = np.maximum(variance, 1e-100)
-    gap, share = response.y * law.trials * law.exposure - mean, variance / (variance + 0.5)
+    gap, share = response.y * conditional.trials * conditional.exposure - mean, variance / (variance + 0.5)
     slope, pairs, triples = (
-        (1 - 2 * mu, 1 - 1 / law.trials, 1 - 2 / law.trials) if family.has_trials else (1.0, 1.0, 1.0)
+        (1 - 2 * mu, 1 - 1 / conditional.trials, 1 - 2 / conditional.trials) if family.has_trials else (1.0, 1.0, 1.0)
     )
     squares = gap * gap / variance
     excess = share * (squares - slope * gap / variance - 1)

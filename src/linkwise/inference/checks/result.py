@@ -10,7 +10,7 @@ import numpy as np
 from linkwise.data.frame import Library
 from linkwise.data.tables import Table, to_native
 from linkwise.errors import printable
-from linkwise.fitted.base import Finding
+from linkwise.results.base import Finding
 
 
 @dataclass(frozen=True, repr=False)

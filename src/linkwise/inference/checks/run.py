@@ -10,20 +10,23 @@ from scipy import special
 lazy from scipy import optimize
 
 from linkwise.arrays import Floats, Ints
+from linkwise.design.chunk import joined_response
 from linkwise.errors import ConvergenceError, DataError, MethodError
 from linkwise.families.response import Response
-from linkwise.fitted.base import Finding, FittedModel
 from linkwise.inference.bootstrap import checked_count
 from linkwise.inference.checks import measures
 from linkwise.inference.checks.advice import WORDS, Case
-from linkwise.inference.checks.bends import possible_bends, predictor_bands
+from linkwise.inference.checks.curvature import possible_curvatures, predictor_bands
 from linkwise.inference.checks.measures import Measure
 from linkwise.inference.checks.weights import checked_distribution, importance
 from linkwise.inference.influence import leverage
-from linkwise.inference.predictive.observed import Observed, joined_response
+from linkwise.inference.predictive.observed import Observed
 from linkwise.inference.predictive.simulation import responses_to_refit
 from linkwise.inference.residuals import has_weight, residuals
 from linkwise.progress import track
+from linkwise.results.base import Finding, FittedModel
+from linkwise.results.estimators import is_additive
+lazy from linkwise.inference.smooths.checks import basis_findings, concurvity_findings
 
 ALARM = 0.01
 
@@ -50,23 +53,25 @@ def run_checks(model: FittedModel, rng: np.random.Generator, simulations: int | 
         checker.finding(name, test(seen), simulated[:, place] if count else None)
         for place, (name, test) in enumerate(checker.tests().items())
     ]
-    return [*findings, checker.finding("influence", measures.influence(seen, checker.hat), None)]
+    findings.append(checker.finding("influence", measures.influence(seen, checker.hat), None))
+    return [*findings, *basis_findings(model, rng), *concurvity_findings(model)] if is_additive(model) else findings
 
 
 def _at_likeliest_dispersion(model: FittedModel, seen: Observed) -> Observed:
     """Taking an estimate as true is cautious only if it is efficient, and for a skewed response Pearson's is not."""
-    law = seen.law
-    if not (model.family.estimates_dispersion and model.family.has_likelihood and law.least == 0):
+    conditional = seen.conditional
+    if not (model.spec.family.estimates_dispersion and model.family.has_likelihood and conditional.least == 0):
         return seen
     few = seen.take(np.flatnonzero(np.isfinite(seen.eta))[:: len(seen.eta) // 200_000 + 1])
 
     def loss(log_ratio: float) -> float:
         return -float(
-            few.frequency @ law.family.log_likelihood(few.outcome, few.mu, few.law.dispersion * np.exp(log_ratio))
+            few.frequency
+            @ conditional.family.log_likelihood(few.outcome, few.mu, few.conditional.dispersion * np.exp(log_ratio))
         )
 
     best = optimize.minimize_scalar(loss, bounds=(-2, 2), options={"xatol": 1e-3}).x
-    return replace(seen, law=replace(law, dispersion=law.dispersion * np.exp(best)))
+    return replace(seen, conditional=replace(conditional, dispersion=conditional.dispersion * np.exp(best)))
 
 
 def _is_exact(model: FittedModel) -> bool:
@@ -76,8 +81,8 @@ def _is_exact(model: FittedModel) -> bool:
 
 class _Checker:
     def __init__(self, model: FittedModel) -> None:
-        self.model, self.rows = model, model.design.weighty_rows(_WHAT)
-        chunks = model.design.chunks.items(_WHAT)
+        self.model, self.rows = model, model.frame.weighty_rows(_WHAT)
+        chunks = model.frame.chunks.items(_WHAT)
         self.response: Response = joined_response(chunks)
         self.distribution, self.has_variance = checked_distribution(model)
         seen, counted = Observed.of(model, self.distribution, _WHAT), importance(self.distribution, self.response)
@@ -88,23 +93,23 @@ class _Checker:
         self.each = each * (counted.sum() / (counted @ each))
         self.seen = replace(seen, frequency=self.repeats * self.each)
         self.hat = np.minimum(leverage(model)[has_weight(model, _WHAT)] * seen.frequency / self.repeats, 1.0)
-        self.bends = possible_bends(model, self.rows, self.seen.frequency, counted, _WHAT)
+        self.curvatures = possible_curvatures(model, self.rows, self.seen.frequency, counted, _WHAT)
         self.bands = predictor_bands(model, self.rows, self.seen.frequency)
         self.clusters = None
         if model.errors != "model" or not self.has_variance:
-            cluster = model.design.sample.roles.cluster
+            cluster = model.spec.roles.cluster
             self.clusters = np.arange(len(counted)) if cluster is None else self.rows.codes(cluster).astype(np.intp)
 
     def tests(self, at: Ints | slice = slice(None)) -> dict[str, Callable[[Observed], Measure]]:
         """A yes or no can only be wrong in its mean, and a quasi family claims only a mean and a variance."""
-        family, law, eta = self.model.family, self.seen.law, self.seen.eta[np.isfinite(self.seen.eta)]
-        is_binary = law.family.has_trials and bool(np.max(law.trials) <= 1)
+        family, conditional, eta = self.model.family, self.seen.conditional, self.seen.eta[np.isfinite(self.seen.eta)]
+        is_binary = conditional.family.has_trials and bool(np.max(conditional.trials) <= 1)
         has_likelihood = family.has_likelihood and self.has_variance
-        has_shape, bends = has_likelihood and not is_binary, self.bends.directions[:, at]
+        has_shape, curvatures = has_likelihood and not is_binary, self.curvatures.directions[:, at]
         bands, hat = [codes[at] for codes in self.bands.values()], None if has_likelihood else self.hat[at]
         clusters = None if self.clusters is None else self.clusters[at]
         has_spread = not is_binary and (self.has_variance or not family.shape)
-        has_zeros = law.least == 0 and bool(family.in_support(np.zeros(1))[0])
+        has_zeros = conditional.least == 0 and bool(family.in_support(np.zeros(1))[0])
         means_differ = eta.size > 0 and bool(np.ptp(eta) > 1e-9 * np.abs(eta).max())
         df = max(float(self.seen.frequency @ ((1 - self.hat) * np.isfinite(self.seen.eta))), 1.0)
         tests: dict[str, tuple[bool, Callable[[Observed], Measure]]] = {
@@ -112,7 +117,7 @@ class _Checker:
             "zeros": (has_shape and has_zeros, measures.zeros),
             "distribution": (has_shape, measures.shape),
             "spread": (has_spread and (means_differ or bool(bands)), partial(measures.spread, bands=bands, hat=hat)),
-            "curvature": (len(bends) > 0, partial(measures.curvature, bends=bends, clusters=clusters)),
+            "curvature": (len(curvatures) > 0, partial(measures.curvature, curvatures=curvatures, clusters=clusters)),
             "outliers": (has_likelihood, partial(measures.outliers, count=self.size)),
         }
         return {name: test for name, (applies, test) in tests.items() if applies}
@@ -126,7 +131,7 @@ class _Checker:
         return 99 if count <= _LARGE_SAMPLE else 29
 
     def simulated_scores(self, rng: np.random.Generator, count: int) -> Iterator[list[float]]:
-        individuals = self.model.design.individuals(_WHAT)
+        individuals = self.model.frame.individuals(_WHAT)
         tests = self.tests(individuals).values()
         for y in track(responses_to_refit(self.model, rng, count, self.distribution), "Checking", count):
             try:
@@ -134,8 +139,7 @@ class _Checker:
             except ConvergenceError, DataError:
                 continue
             own = replace(self.distribution, family=refit.family) if refit.family.shape else self.distribution
-            seen = Observed.without_zeros(refit, own, refit.design.chunks.items(_WHAT))
-            seen = replace(seen, frequency=self.each[individuals]).with_zeros(refit, self.rows, individuals)
+            seen = replace(Observed.of(refit, own, _WHAT), frequency=self.each[individuals])
             yield [test(seen).score for test in tests]
 
     def finding(self, name: str, found: Measure, simulated: Floats | None) -> Finding:
@@ -171,7 +175,7 @@ class _Checker:
 
     def _place(self, name: str, found: Measure) -> str:
         if name == "curvature":
-            return self.bends.labels[found.where] or ""
+            return self.curvatures.labels[found.where] or ""
         if name == "spread":
             return ["", *self.bands][found.where]
         return self.rows.scope.frame.describe_row(int(self.rows.positions[found.where]))

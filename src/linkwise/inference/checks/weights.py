@@ -6,28 +6,28 @@ from linkwise.arrays import Floats
 from linkwise.design.chunk import Chunk
 from linkwise.families.binomial import Binomial
 from linkwise.families.response import Response, weighted
-from linkwise.fitted.base import FittedModel
-from linkwise.inference.predictive import stand_ins
-from linkwise.inference.predictive.distribution import Distribution
+from linkwise.inference.predictive import moment_matched
+from linkwise.inference.predictive.response_family import ResponseFamily
+from linkwise.results.base import FittedModel
 
 
-def checked_distribution(model: FittedModel) -> tuple[Distribution, bool]:
+def checked_distribution(model: FittedModel) -> tuple[ResponseFamily, bool]:
     """The distribution to hold the responses against, and whether the family can have made them."""
-    distribution, family = Distribution.of(model), model.family
+    distribution, family = ResponseFamily.of(model), model.family
     if not family.discrete:
         return distribution, True
-    fractions, far = model.design.chunks.total(_fractions)
-    if family.has_trials and not fractions and not model.design.reader.counts:
+    fractions, far = model.frame.chunks.total(_fractions)
+    if family.has_trials and not fractions and not model.spec.reader.counts:
         # Weights on yes or no are repeats or sampling weights, not trials that all fell one way.
-        is_plain = family.has_likelihood and model.design.sample.roles.weights is None
-        return Distribution(Binomial(family.link), is_simulated_by_model=is_plain, single=True), True
+        is_plain = family.has_likelihood and model.spec.roles.weights is None
+        return ResponseFamily(Binomial(family.link), is_simulated_by_model=is_plain, single=True), True
     if not family.has_likelihood or not fractions or not (far or (family.shape and not family.has_trials)):
         return distribution, True
-    stand_in = stand_ins.MatchedProportions if family.has_trials else stand_ins.MatchedAmounts
-    return Distribution(stand_in(family.link), is_simulated_by_model=False), False
+    matched = moment_matched.MatchedProportions if family.has_trials else moment_matched.MatchedAmounts
+    return ResponseFamily(matched(family.link), is_simulated_by_model=False), False
 
 
-def importance(distribution: Distribution, response: Response) -> Floats:
+def importance(distribution: ResponseFamily, response: Response) -> Floats:
     """Each row's frequency, times any weight that is no part of its distribution."""
     counted = weighted(np.ones(len(response.y)), response.frequency)
     counted = weighted(counted, None if distribution.uses_weights else response.weights)

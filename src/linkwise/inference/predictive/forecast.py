@@ -12,10 +12,10 @@ lazy from scipy import stats
 from linkwise.arrays import Floats, Ints, Numbers
 from linkwise.families.discrete import smallest_count
 from linkwise.families.links import LINKS
-from linkwise.fitted.estimands import Scale
-from linkwise.inference.predictive.laws import LARGEST_AMOUNT, LARGEST_COUNT, Law, taken
 from linkwise.inference.predictive.quadrature import adaptive_average, hermite, hermite_sizes
+from linkwise.inference.predictive.response import LARGEST_AMOUNT, LARGEST_COUNT, ResponseDistribution, taken
 from linkwise.inference.predictive.roots import invert
+from linkwise.results.estimands import Scale
 
 _REACH = 5.0
 """How many standard deviations of the linear predictor are looked at to choose a rule."""
@@ -24,9 +24,9 @@ _FEW_ENTRIES = 64
 
 @dataclass(frozen=True, eq=False)
 class Mixture:
-    """A law whose linear predictor is normal."""
+    """A distribution whose linear predictor is normal."""
 
-    law: Law
+    conditional: ResponseDistribution
     scale: Scale
     centre: Floats
     spread: Floats
@@ -53,12 +53,12 @@ class Mixture:
         shift, noise = self._deviations
         angle, score = np.arctan2(shift, noise), special.ndtri(p)
         eta = self.centre + (1 if self.scale.link.increasing else -1) * score * np.sin(angle) * self.spread
-        guess = self.law.quantile(special.ndtr(score * np.cos(angle)), self.scale.answer(eta))
+        guess = self.conditional.quantile(special.ndtr(score * np.cos(angle)), self.scale.answer(eta))
         return np.where(np.isfinite(guess), guess, self.mean)
 
     @cached_property
     def mean(self) -> Floats:
-        return self.law.moments(self.scale.answer(self.centre))[0]
+        return self.conditional.moments(self.scale.answer(self.centre))[0]
 
     @property
     def deviation(self) -> Floats:
@@ -82,18 +82,20 @@ class Mixture:
         return np.where(room < 1.2 * _REACH * self.spread, 0, hermite_sizes(steepness))
 
     def _moments(self, reach: float) -> tuple[Floats, Floats]:
-        return self.law.moments(self.scale.answer(self.centre + np.array([[-reach], [0], [reach]]) * self.spread))
+        return self.conditional.moments(
+            self.scale.answer(self.centre + np.array([[-reach], [0], [reach]]) * self.spread)
+        )
 
     def _values(self, outcome: Floats, at: Ints, mass: bool, z: Floats, entries: Ints | slice) -> Floats:
         rows = at[entries]
-        law, mu = self.law.take(rows), self.scale.answer(self.centre[rows] + z * self.spread[rows])
-        return (law.mass if mass else law.cdf)(outcome[entries], mu)
+        conditional, mu = self.conditional.take(rows), self.scale.answer(self.centre[rows] + z * self.spread[rows])
+        return (conditional.mass if mass else conditional.cdf)(outcome[entries], mu)
 
 
 class Forecast(ABC):
     """The distribution of a new outcome for each of some rows. `at` says which row each outcome is for."""
 
-    law: Law
+    conditional: ResponseDistribution
     n_rows: int
 
     @abstractmethod
@@ -108,16 +110,16 @@ class Forecast(ABC):
 
     def holds(self, low: Floats, high: Floats) -> Floats:
         """The probability of an outcome from low to high, both included."""
-        at, most = np.arange(self.n_rows), LARGEST_COUNT if self.law.family.discrete else LARGEST_AMOUNT
+        at, most = np.arange(self.n_rows), LARGEST_COUNT if self.conditional.family.discrete else LARGEST_AMOUNT
         upto = np.where(np.isposinf(high), 1.0, self.cdf(np.minimum(high, most), at))
-        return np.asarray(np.clip(upto - self.cdf(np.clip(self.law.before(low), -most, most), at), 0, 1))
+        return np.asarray(np.clip(upto - self.cdf(np.clip(self.conditional.before(low), -most, most), at), 0, 1))
 
 
 @dataclass(frozen=True, eq=False)
 class StudentForecast(Forecast):
     """The closed form for a normal response whose mean is the linear predictor."""
 
-    law: Law
+    conditional: ResponseDistribution
     centre: Floats
     spread: Floats
     df: Numbers
@@ -145,7 +147,7 @@ class MixedForecast(Forecast):
 
     def __init__(self, mixtures: list[Mixture], weights: Floats) -> None:
         self.mixtures, self.weights, self.typical = mixtures, weights, mixtures[len(mixtures) // 2]
-        self.law, self.n_rows = self.typical.law, len(self.typical.centre)
+        self.conditional, self.n_rows = self.typical.conditional, len(self.typical.centre)
 
     def cdf(self, outcome: Floats, at: Ints) -> Floats:
         return np.asarray(self.weights @ [mixture.average(outcome, at) for mixture in self.mixtures])
@@ -154,18 +156,18 @@ class MixedForecast(Forecast):
         return np.asarray(self.weights @ [mixture.average(outcome, at, mass=True) for mixture in self.mixtures])
 
     def quantile(self, p: float) -> Floats:
-        guess, family = self.typical.guess(p), self.law.family
+        guess, family = self.typical.guess(p), self.conditional.family
         if not family.discrete:
             is_exact = len(self.mixtures) == 1 and not self.typical.spread.any()
             found = guess if is_exact else self._amount(p, guess)
             return np.where(np.abs(found) > LARGEST_AMOUNT, np.copysign(np.inf, found), found)
-        most = np.broadcast_to(self.law.trials if family.has_trials else LARGEST_COUNT, guess.shape)
+        most = np.broadcast_to(self.conditional.trials if family.has_trials else LARGEST_COUNT, guess.shape)
         counts = smallest_count(self.cdf, np.full(self.n_rows, p), np.round(guess), most)
         return np.where(counts >= LARGEST_COUNT, np.inf, counts)
 
     def _amount(self, p: float, guess: Floats) -> Floats:
         """Searches on a scale that has no ends."""
-        least, most = self.law.family.mean_range
+        least, most = self.conditional.family.mean_range
         link = LINKS["identity" if least < 0 else "log" if most > 1 else "logit"]
         rows, found, mean = np.arange(self.n_rows), np.full(self.n_rows, least), self.typical.mean
         if least == 0:

@@ -9,7 +9,7 @@ from linkwise.arrays import Floats, Numbers
 from linkwise.data.columns import Column
 from linkwise.data.frame import Frame
 from linkwise.design.chunk import Chunk
-from linkwise.design.design import Design
+from linkwise.design.frame import ModelFrame
 from linkwise.design.roles import role_node
 from linkwise.design.rows import Rows
 from linkwise.errors import DataError, MethodError, OptionError
@@ -17,14 +17,16 @@ from linkwise.families.gaussian import Gaussian
 from linkwise.families.poisson import QuasiPoisson
 from linkwise.families.tweedie import Tweedie
 from linkwise.formula.tree import Node
-from linkwise.inference.predictive.distribution import Distribution, fractions
-from linkwise.inference.predictive.laws import Sizes
+from linkwise.inference.predictive.response import Sizes
+from linkwise.inference.predictive.response_family import ResponseFamily, fractions
 from linkwise.terms.scope import CONSTANTS, Scope
 
 
-def new_sizes(design: Design, rows: Rows, distribution: Distribution, weights: Any = None, trials: Any = None) -> Sizes:
+def new_sizes(
+    design: ModelFrame, rows: Rows, distribution: ResponseFamily, weights: Any = None, trials: Any = None
+) -> Sizes:
     """From the arguments, else the new data, else the one value that all the rows of the fit share."""
-    family, weighted_by, are_counts = design.family, design.sample.roles.weights, distribution.family.discrete
+    family, weighted_by, are_counts = design.spec.family.base, design.spec.roles.weights, distribution.family.discrete
     if not family.has_trials:
         if trials is not None:
             raise OptionError(f"trials= has no meaning for the {family.name} family. Leave it out.")
@@ -34,7 +36,7 @@ def new_sizes(design: Design, rows: Rows, distribution: Distribution, weights: A
                 "Fit the counts themselves, with exposure= in place of weights=."
             )
         return Sizes(_weights(design, rows, distribution, weights))
-    if design.reader.counts:
+    if design.spec.reader.counts:
         found = _given(design, rows, "trials", trials) if trials is not None else _paired_trials(design, rows)
         return Sizes(_weights(design, rows, distribution, weights), _checked_trials(design, rows, found, are_counts))
     if trials is None and weights is None and (weighted_by is None or distribution.single):
@@ -45,9 +47,9 @@ def new_sizes(design: Design, rows: Rows, distribution: Distribution, weights: A
     return Sizes(trials=_checked_trials(design, rows, found, are_counts))
 
 
-def new_frequencies(design: Design, rows: Rows, frequency: Any) -> Floats:
+def new_frequencies(design: ModelFrame, rows: Rows, frequency: Any) -> Floats:
     found = (
-        _read(design, rows, design.sample.roles.frequency)
+        _read(design, rows, design.spec.roles.frequency)
         if frequency is None
         else _given(design, rows, "frequency", frequency)
     )
@@ -58,10 +60,10 @@ def new_frequencies(design: Design, rows: Rows, frequency: Any) -> Floats:
 
 
 def total_units(
-    design: Design, rows: Rows, distribution: Distribution, sizes: Sizes, rates: bool | None, weights: Any
+    design: ModelFrame, rows: Rows, distribution: ResponseFamily, sizes: Sizes, rates: bool | None, weights: Any
 ) -> Numbers:
     """What multiplies each row's response in a total: the exposure of a rate, or the trials of a proportion."""
-    family, node = design.family, design.sample.roles.weights
+    family, node = design.spec.family.base, design.spec.roles.weights
     if not isinstance(rates, bool | None):
         raise OptionError(f"rates={rates!r} must be True or False.")
     if family.has_trials or not distribution.uses_weights:
@@ -85,15 +87,15 @@ def total_units(
     return sizes.weights
 
 
-def _weights(design: Design, rows: Rows, distribution: Distribution, weights: Any) -> Numbers:
+def _weights(design: ModelFrame, rows: Rows, distribution: ResponseFamily, weights: Any) -> Numbers:
     if not distribution.uses_weights:
         if weights is not None:
             raise OptionError(
-                f"weights= does not change the distribution of these {design.family.name} responses. Leave it out, and "
-                "for a longer or larger observation use an exposure or more trials."
+                f"weights= does not change the distribution of these {design.spec.family.name} responses. "
+                "Leave it out, and for a longer or larger observation use an exposure or more trials."
             )
         return 1.0
-    node = design.sample.roles.weights
+    node = design.spec.roles.weights
     found = _read(design, rows, node) if weights is None else _given(design, rows, "weights", weights)
     if found is None:
         return 1.0 if node is None else _shared(design, "weights") or 1.0
@@ -102,7 +104,7 @@ def _weights(design: Design, rows: Rows, distribution: Distribution, weights: An
     return np.where(found == 0, np.nan, found)
 
 
-def _checked_trials(design: Design, rows: Rows, found: Floats | None, are_counts: bool) -> Numbers:
+def _checked_trials(design: ModelFrame, rows: Rows, found: Floats | None, are_counts: bool) -> Numbers:
     if found is None:
         if (shared := _shared(design, "trials")) is None:
             raise DataError(
@@ -115,9 +117,9 @@ def _checked_trials(design: Design, rows: Rows, found: Floats | None, are_counts
     return found
 
 
-def _paired_trials(design: Design, rows: Rows) -> Floats | None:
+def _paired_trials(design: ModelFrame, rows: Rows) -> Floats | None:
     """Successes plus failures. In cbind(y, n - y) that needs no y: the sum is the same whatever stands in for it."""
-    frame, pair = rows.scope.frame, design.reader.counts
+    frame, pair = rows.scope.frame, design.spec.reader.counts
     names = {
         name.name: name
         for node in pair
@@ -133,27 +135,29 @@ def _paired_trials(design: Design, rows: Rows) -> Floats | None:
         filled = {
             name: np.nan_to_num(column, nan=probe * place) for place, (name, column) in enumerate(known.items(), 1)
         }
-        scope = Scope(frame, design.sample.learnt, filled)
+        scope = Scope(frame, design.spec.learnt, filled)
         sums.append((scope.numbers(pair[0]) + scope.numbers(pair[1]))[rows.at])
     settled = np.isclose(sums[0], sums[1], rtol=1e-12, atol=1e-9)
     return np.where(settled, sums[0], np.nan) if settled.any() or not rows.n_rows else None
 
 
-def _read(design: Design, rows: Rows, node: Node | None) -> Floats | None:
+def _read(design: ModelFrame, rows: Rows, node: Node | None) -> Floats | None:
     scope = rows.scope
-    if node is None or not all(name in scope.frame.names or name in scope.given for name in design.columns_of([node])):
+    if node is None or not all(
+        name in scope.frame.names or name in scope.given for name in design.spec.columns_of([node])
+    ):
         return None
     return rows.number(node)
 
 
-def _given(design: Design, rows: Rows, role: str, value: Any) -> Floats:
+def _given(design: ModelFrame, rows: Rows, role: str, value: Any) -> Floats:
     frame: Frame = rows.scope.frame
     given: dict[str, Column] = {}
     node = role_node(role, value, frame, given)
-    return Scope(frame, design.sample.learnt, given).numbers(node)[rows.at]
+    return Scope(frame, design.spec.learnt, given).numbers(node)[rows.at]
 
 
-def _shared(design: Design, part: str) -> float | None:
+def _shared(design: ModelFrame, part: str) -> float | None:
     ends = np.array(list(design.chunks.map(partial(_ends, part))))
     return float(ends.min()) if np.ptp(ends) <= 1e-12 * ends.max() else None
 

@@ -9,9 +9,9 @@ from linkwise import limits
 from linkwise.arrays import Bools, Floats, Ints
 from linkwise.data.tables import Table
 from linkwise.errors import OptionError, choose
+from linkwise.inference.predictive.distribution import PredictiveDistribution
 from linkwise.inference.predictive.forecast import Forecast
-from linkwise.inference.predictive.laws import taken
-from linkwise.inference.predictive.outlook import Outlook
+from linkwise.inference.predictive.response import taken
 from linkwise.inference.reference import checked_level
 from linkwise.linalg.threads import parallel_map
 
@@ -24,87 +24,89 @@ _GRID = 201
 _RUN = 65_536
 
 
-def prediction_intervals(outlook: Outlook, level: float, method: str) -> Table:
+def prediction_intervals(predictive: PredictiveDistribution, level: float, method: str) -> Table:
     task = partial(_intervals, checked_level(level), choose("method", method, METHODS))
-    columns = np.hstack(list(parallel_map(task, list(outlook.parts()))))
+    columns = np.hstack(list(parallel_map(task, list(predictive.parts()))))
     return {
-        **size_columns(outlook),
+        **size_columns(predictive),
         **dict(zip(("estimate", "pred_low", "pred_high", "coverage"), columns, strict=True)),
     }
 
 
-def outcome_limits(outlook: Outlook, level: float, method: str) -> tuple[Floats, Floats]:
+def outcome_limits(predictive: PredictiveDistribution, level: float, method: str) -> tuple[Floats, Floats]:
     """For the known rows."""
     if method == "envelope":
-        lower, upper = outlook.at_limits(level)
+        lower, upper = predictive.at_limits(level)
     else:
-        lower = upper = outlook.plugin() if method == "plugin" else outlook.predictive
+        lower = upper = predictive.plugin() if method == "plugin" else predictive.forecast
     return lower.quantile((1 - level) / 2), upper.quantile((1 + level) / 2)
 
 
-def expected(outlook: Outlook) -> Floats:
+def expected(predictive: PredictiveDistribution) -> Floats:
     """The estimate of each row's mean, in successes if it has trials."""
-    model, values = outlook.model, outlook.link.found.values
-    if outlook.zeros is None and not outlook.options:
-        return outlook.scale.answer(values) * outlook.law.trials
-    mean = model.predictor(outlook.rows, "response", **outlook.options)
-    return np.where(np.isnan(values), np.nan, mean.scale.answer(model.settle(mean).values) * outlook.law.trials)
+    model, values = predictive.model, predictive.link.found.values
+    if predictive.zeros is None and not predictive.options:
+        return predictive.scale.answer(values) * predictive.conditional.trials
+    mean = model.predictor(predictive.rows, "response", **predictive.options)
+    return np.where(
+        np.isnan(values), np.nan, mean.scale.answer(model.settle(mean).values) * predictive.conditional.trials
+    )
 
 
-def size_columns(outlook: Outlook) -> Table:
+def size_columns(predictive: PredictiveDistribution) -> Table:
     """The trials and weights that were used, unless they can only be one, whatever the rows' values."""
-    weights, trials = outlook.sizes
+    weights, trials = predictive.sizes
     table = {"trials": trials} if np.ndim(trials) or trials != 1 else {}
-    weighted_fit = outlook.model.design.sample.roles.weights is not None and not outlook.model.family.has_trials
-    if np.ndim(weights) or weights != 1 or (weighted_fit and outlook.distribution.uses_weights):
+    weighted_fit = predictive.model.spec.roles.weights is not None and not predictive.model.family.has_trials
+    if np.ndim(weights) or weights != 1 or (weighted_fit and predictive.distribution.uses_weights):
         table["weight"] = weights
-    return {name: np.full(outlook.rows.n_rows, values) for name, values in table.items()}
+    return {name: np.full(predictive.rows.n_rows, values) for name, values in table.items()}
 
 
-def _intervals(level: float, method: str, outlook: Outlook) -> Floats:
-    columns = np.full((4, outlook.rows.n_rows), np.nan)
-    columns[0] = expected(outlook)
-    if outlook.known.any():
-        predictive = outlook.predictive
-        low, high = outcome_limits(outlook, level, method)
-        exposure = predictive.law.exposure
-        columns[1:, outlook.known] = low / exposure, high / exposure, predictive.holds(low, high)
+def _intervals(level: float, method: str, predictive: PredictiveDistribution) -> Floats:
+    columns = np.full((4, predictive.rows.n_rows), np.nan)
+    columns[0] = expected(predictive)
+    if predictive.known.any():
+        forecast = predictive.forecast
+        low, high = outcome_limits(predictive, level, method)
+        exposure = forecast.conditional.exposure
+        columns[1:, predictive.known] = low / exposure, high / exposure, forecast.holds(low, high)
     return columns
 
 
-def probabilities(outlook: Outlook, values: Any, level: float) -> Table:
+def probabilities(predictive: PredictiveDistribution, values: Any, level: float) -> Table:
     """A row for each value of each row of the new data, numbered from 0. Rows without a forecast get nan."""
-    rows, known, level = outlook.rows, outlook.known, checked_level(level)
-    predictive, (lower, upper) = outlook.predictive, outlook.at_limits(level)
-    forecasts = {"probability": predictive, "plugin": outlook.plugin(), "at_conf_low": lower, "at_conf_high": upper}
-    law, n_rows = predictive.law, rows.scope.frame.n_rows
+    rows, known, level = predictive.rows, predictive.known, checked_level(level)
+    forecast, (lower, upper) = predictive.forecast, predictive.at_limits(level)
+    forecasts = {"probability": forecast, "plugin": predictive.plugin(), "at_conf_low": lower, "at_conf_high": upper}
+    conditional, n_rows = forecast.conditional, rows.scope.frame.n_rows
     place = np.full(n_rows, -1)
-    place[rows.positions[known]] = np.arange(predictive.n_rows)
+    place[rows.positions[known]] = np.arange(forecast.n_rows)
     if values is None:
-        row, outcome = _likely_outcomes(predictive, place)
+        row, outcome = _likely_outcomes(forecast, place)
     else:
         wanted = _checked_values(values)
         limits.CELLS.check(n_rows * len(wanted))
         row, outcome = np.repeat(np.arange(n_rows), len(wanted)), np.tile(wanted, n_rows)
     at, exposure = place[row], np.ones(len(row))
-    exposure[at >= 0] = taken(law.exposure, at[at >= 0])
+    exposure[at >= 0] = taken(conditional.exposure, at[at >= 0])
     value, outcome = (outcome / exposure, outcome) if values is None else (outcome, outcome * exposure)
-    possible = (at >= 0) & _is_possible(predictive, outcome)
-    outcome, unit = (np.round(outcome), 1.0) if law.family.discrete else (outcome, exposure)
+    possible = (at >= 0) & _is_possible(forecast, outcome)
+    outcome, unit = (np.round(outcome), 1.0) if conditional.family.discrete else (outcome, exposure)
     table: Table = {
         "row": row,
-        "value": value.astype(np.int64) if law.family.discrete and not (value % 1).any() else value,
+        "value": value.astype(np.int64) if conditional.family.discrete and not (value % 1).any() else value,
     }
-    for name, forecast in forecasts.items():
+    for name, one in forecasts.items():
         column = np.where(at >= 0, 0.0, np.nan)
         for run in np.array_split(np.flatnonzero(possible), len(row) // _RUN + 1):
-            column[run] = forecast.mass(outcome[run], at[run])
+            column[run] = one.mass(outcome[run], at[run])
         table[name] = column * unit
     return table
 
 
 def _is_possible(forecast: Forecast, outcome: Floats) -> Bools:
-    family = forecast.law.family
+    family = forecast.conditional.family
     if family.discrete:
         return np.asarray((outcome >= 0) & (np.abs(outcome - np.round(outcome)) < 1e-9))
     return family.in_support(outcome)
@@ -112,12 +114,14 @@ def _is_possible(forecast: Forecast, outcome: Floats) -> Bools:
 
 def _likely_outcomes(forecast: Forecast, place: Ints) -> tuple[Ints, Floats]:
     """Every count that is not far in a tail, or a grid of amounts. A row without a forecast has one nan."""
-    law, known = forecast.law, place >= 0
+    conditional, known = forecast.conditional, place >= 0
     first, last, lengths = np.full(len(place), np.nan), np.full(len(place), np.nan), np.ones(len(place))
-    if law.family.discrete:
+    if conditional.family.discrete:
         low, high = forecast.quantile(_COUNT_TAIL), forecast.quantile(1 - _COUNT_TAIL)
         first[known] = np.where(high <= 200, 0, low)
-        last[known] = np.where(law.family.has_trials & np.less_equal(law.trials, 200), law.trials, high)
+        last[known] = np.where(
+            conditional.family.has_trials & np.less_equal(conditional.trials, 200), conditional.trials, high
+        )
         lengths[known] = (last - first + 1)[known]
         if not lengths.max(initial=0) <= _MOST_COUNTS:
             raise OptionError("A row has too many likely counts to list. Give values=, or use predict_interval().")

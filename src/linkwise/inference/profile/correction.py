@@ -6,10 +6,10 @@ import numpy as np
 
 from linkwise.arrays import Floats
 from linkwise.errors import MethodError
-from linkwise.fitted.base import FittedModel
-from linkwise.fitted.estimands import Estimands
 from linkwise.inference.predictive.dispersions import Dispersion
 from linkwise.inference.profile.held import Holder
+from linkwise.results.base import FittedModel
+from linkwise.results.estimands import Estimands
 
 # Nearer to the estimate than this, log(q / r) / r is 0 / 0, and a line through its neighbours stands in.
 _NEAR = 0.03
@@ -26,7 +26,7 @@ class Correction:
                 "The r* correction needs an estimate that is finite and not on a boundary, and this fit has none. "
                 'Use method="profile" for intervals and "lr" for tests.'
             )
-        observed = self.likelihood.surface.evaluate(self.likelihood.params, "observed").information
+        observed = self.likelihood.objective.evaluate(self.likelihood.params, "observed").information
         assert observed is not None
         self._log_factor = 0.5 * np.linalg.slogdet(observed)[1] - np.linalg.slogdet(expected)[1]
         # Pearson's dispersion is low, and noisier than a chi-square, unless the response is normal.
@@ -48,7 +48,7 @@ class Correction:
         return float(np.interp(root, roots, corrections))
 
     def _exact(self, estimand: Estimands, params: Floats, root: float) -> float:
-        _, score, curvature = self.likelihood.surface.evaluate(params, "observed")
+        _, score, curvature = self.likelihood.objective.evaluate(params, "observed")
         assert curvature is not None
         gradient = estimand.at(params)[1][0]
         if not estimand.is_linear:

@@ -6,12 +6,12 @@ import numpy as np
 
 from linkwise.data.tables import Table
 from linkwise.errors import MethodError
-from linkwise.fitted.base import FittedModel
-from linkwise.fitted.estimands import Estimands
 from linkwise.inference.profile.held import Holder
 from linkwise.inference.profile.limits import profile_limits
 from linkwise.inference.reference import p_values
 from linkwise.inference.wald import estimates
+from linkwise.results.base import FittedModel
+from linkwise.results.estimands import Estimands
 
 
 def profile_table(model: FittedModel, estimand: Estimands, level: float, points: int) -> Table:

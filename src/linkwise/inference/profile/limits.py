@@ -8,8 +8,6 @@ import numpy as np
 
 from linkwise.arrays import Bools, Floats, Ints
 from linkwise.errors import ConvergenceError
-from linkwise.fitted.base import FittedModel, Likelihood
-from linkwise.fitted.estimands import Estimands
 from linkwise.inference.profile.correction import Correction
 from linkwise.inference.profile.held import Holder
 from linkwise.inference.profile.search import Limit, Search
@@ -18,6 +16,8 @@ from linkwise.inference.reference import critical_value
 from linkwise.inference.wald import estimates, symmetric
 from linkwise.linalg.cholesky import damped_cholesky
 from linkwise.progress import track
+from linkwise.results.base import FittedModel, Likelihood
+from linkwise.results.estimands import Estimands
 
 _BATCH = 128
 
@@ -99,7 +99,7 @@ class _Finder:
         while one.scale.low < limit.value < one.scale.high:
             beyond = [peak for peak in holder.peaks if side * (one.values(peak.params)[0] - limit.value) > 0]
             starts = (
-                holder.other_starts if limit.params is None else holder.likelihood.surface.other_starts(limit.params)
+                holder.other_starts if limit.params is None else holder.likelihood.objective.other_starts(limit.params)
             )
             held = (holder.fit(one, limit.value, start) for start in starts)
             high = (fit for fit in chain(beyond, held) if fit.feasible and holder.chi_square(fit.loss) < root**2 - 1e-3)
@@ -114,19 +114,19 @@ class _Finder:
     def _swept(
         self, steering: Likelihood, entries: Ints, which: Ints, roots: Floats, starts: Floats | None, exact: bool
     ) -> dict[int, Limit]:
-        some, surface = self.estimands.take(which[entries]), steering.surface
+        some, objective = self.estimands.take(which[entries]), steering.objective
         values, gradients = some.at(steering.params)
         points, settled = sweep(steering, gradients, roots[entries], starts, exact or not steering.is_regular)
         if not steering.is_regular and settled.any():
             settled[settled] = self._are_limits(points[settled], gradients[settled], roots[entries[settled]])
         limits = values + ((points - steering.params) * gradients).sum(axis=1)
-        kept = (at for at in np.flatnonzero(settled) if surface.restart(points[at]) is None)
+        kept = (at for at in np.flatnonzero(settled) if objective.restart(points[at]) is None)
         return {int(entries[at]): Limit(float(limits[at]), points[at]) for at in kept}
 
     def _from_neighbour(self, params: Floats, entries: Ints, which: Ints, roots: Floats) -> dict[int, Limit]:
         """`params` is where the first of `entries` has its limit."""
         likelihood = self.holder.likelihood
-        information = likelihood.surface.evaluate(params, "expected").information
+        information = likelihood.objective.evaluate(params, "expected").information
         assert information is not None
         covariance = likelihood.dispersion * damped_cholesky(information).inverse()
         variances = self.estimands.take(which[entries]).variances(params, covariance)
@@ -135,10 +135,11 @@ class _Finder:
         return self._swept(steering, near, which, roots, np.tile(params, (len(near), 1)), exact=True)
 
     def _are_limits(self, points: Floats, gradients: Floats, roots: Floats) -> Bools:
-        """Flat directions, at infinity or along a wall, are outside the covariance that steers the sweeps."""
+        """Flat directions, at infinity or along a constraint, are outside the covariance that steers the sweeps."""
         likelihood = self.holder.likelihood
-        losses, scores = likelihood.surface.evaluate_many(points)
-        across = scores - gradients * ((scores * gradients).sum(axis=1) / (gradients**2).sum(axis=1))[:, None]
+        losses, scores = likelihood.objective.evaluate_many(points)
+        shares: Floats = np.vecdot(scores, gradients) / np.vecdot(gradients, gradients)
+        across = scores - gradients * shares[:, None]
         is_stationary = np.linalg.norm(across, axis=1) < 1e-7 * np.linalg.norm(scores, axis=1)
         return np.asarray(
             is_stationary & (np.abs(2 * (losses - likelihood.loss) / likelihood.dispersion - roots**2) < 1e-7)
@@ -146,6 +147,8 @@ class _Finder:
 
     def _search(self, at: int, root: float, exact: bool) -> Limit:
         side, value, one = 1 if root > 0 else -1, self.values[at], self.estimands.take(np.array([at]))
+        if self.irregular[at] and self.holder.is_unbounded(one, side, root * root):
+            return Limit(one.scale.high if side > 0 else one.scale.low)
         if value == side * math.inf or (math.isnan(value) and one.is_linear):
             return Limit(side * math.inf)
         recedes = self.irregular[at] and not (one.is_linear and math.isfinite(value))
@@ -170,10 +173,9 @@ def _corrected(finder: _Finder, correction: Correction, which: Ints, targets: Fl
         active, misses = active[going], misses[going]
         if not active.size:
             return limits
-        # Where the correction jumps, as it does on meeting a wall, the steps shrink onto the jump.
-        slopes = np.clip(
-            np.nan_to_num((misses - last_misses[active]) / (roots[active] - last_roots[active]), nan=1.0), 0.2, 1e9
-        )
+        # Where the correction jumps, as it does on meeting a constraint, the steps shrink onto the jump.
+        secants: Floats = (misses - last_misses[active]) / (roots[active] - last_roots[active])
+        slopes = np.nan_to_num(secants, nan=1.0).clip(0.2, 1e9)
         last_roots[active], last_misses[active] = roots[active], misses
         roots[active] -= misses / slopes
         best = finder.holder.likelihood.params

@@ -1,4 +1,4 @@
-"""Finds one profile limit by a safeguarded search, however flat, skewed or walled in the likelihood is."""
+"""Finds one profile limit by a safeguarded search, however flat, skewed or constrained the likelihood is."""
 
 import math
 from typing import NamedTuple
@@ -7,14 +7,14 @@ import numpy as np
 
 from linkwise.arrays import Floats
 from linkwise.errors import ConvergenceError
-from linkwise.fitted.estimands import Estimands
 from linkwise.inference.profile.held import Holder, multiplier
+from linkwise.results.estimands import Estimands
 
 
 class Limit(NamedTuple):
     value: float
     params: Floats | None = None
-    """Where it is reached, unless that is at infinity, on a wall or at the end of the estimand's range."""
+    """Where it is reached, unless that is at infinity, on a constraint or at the end of the estimand's range."""
     past_pole: bool = False
     """Whether the estimand runs through infinity and comes back from the other side, as a ratio can."""
 
@@ -74,9 +74,9 @@ class Search:
             slope = self.side * multiplier(solution, gradient) / holder.likelihood.dispersion
             newton = (critical - root) * root / slope if slope > 0 and root > 1e-3 else math.inf
             if abs(critical - root) < (1e-9 if exact or math.isinf(newton) else 1e-6):
-                on_wall = solution.binding is not None and len(solution.binding)
+                is_binding = solution.binding is not None and len(solution.binding)
                 last_step = self.side * newton if math.isfinite(newton) else 0.0
-                return Limit(value + last_step, None if on_wall else solution.params)
+                return Limit(value + last_step, None if is_binding else solution.params)
             if root < critical:
                 self.before, self.inside = self.inside, _Inside(distance, solution.params, root)
             else:
@@ -98,11 +98,11 @@ class Search:
         return blocked.distance if gap < blocked.stride / 12 else inside + gap / 2
 
     def _cannot_go_on(self) -> bool:
-        """Whether no parameters give a value further out: a wall is in the way, or the function has an extreme."""
+        """Whether no parameters give a value further out, for a constraint or an extreme of the function."""
         if self.blocked is None or self.blocked.reached:
             return False
         (value,), (gradient,) = self.estimand.at(self.inside.params)
-        if self.holder.likelihood.surface.has_walls or np.linalg.norm(gradient) < 1e-2 * self.steepness:
+        if self.holder.likelihood.objective.is_constrained or np.linalg.norm(gradient) < 1e-2 * self.steepness:
             return True
         # At a kink, such as that of abs(), a nudge along the gradient brings the value back.
         nudge = 1e-6 * self.spread
@@ -123,4 +123,4 @@ class Search:
         beyond = self.inside.params + 2 * (self.inside.params - self.before.params)
         if self.estimand.is_linear or not self.side * self.estimand.values(beyond)[0] < 0:
             return False
-        return self.holder.chi_square(self.holder.likelihood.surface.evaluate(beyond, None).loss) < self.critical**2
+        return self.holder.chi_square(self.holder.likelihood.objective.evaluate(beyond, None).loss) < self.critical**2

@@ -7,7 +7,7 @@ along the estimand's gradient (Venzon & Moolgavkar 1988). Limits that do not set
 import numpy as np
 
 from linkwise.arrays import Bools, Floats
-from linkwise.fitted.base import Likelihood
+from linkwise.results.base import Likelihood
 
 _MOST_SWEEPS = 40
 _SECANT_CELLS = 2**22
@@ -19,7 +19,7 @@ def sweep(
     """The parameters at which each row of `gradients` has moved until the signed root deviance is `roots`, and
     whether they were found. `exact` settles all the parameters, and not only the estimand.
     """
-    surface, covariance, unit = likelihood.surface, likelihood.covariance, likelihood.dispersion
+    objective, covariance, unit = likelihood.objective, likelihood.covariance, likelihood.dispersion
     towards = gradients @ covariance
     step = towards * (roots / np.sqrt(_dots(towards, gradients)))[:, None]
     if start is not None:
@@ -29,7 +29,7 @@ def sweep(
     active, last_score, last_size = np.arange(len(roots)), np.zeros_like(step), roots * roots
     last_rise = np.zeros(len(roots))
     for _ in range(_MOST_SWEEPS):
-        loss, score = surface.evaluate_many(points[active])
+        loss, score = objective.evaluate_many(points[active])
         rise, score = (loss - likelihood.loss) / unit, score / unit
         gradient, root = gradients[active], roots[active]
         wild = ~(rise < last_rise + 4 * root * root + 2) | ~np.isfinite(score).all(axis=1)
@@ -55,8 +55,8 @@ def sweep(
         last_score, last_size = score[going], np.where(wild, last_size, size)[going]
         last_rise = np.where(wild, last_rise, rise)[going]
         inverses = None if inverses is None else inverses[going]
-    if surface.has_walls:
-        found[found] = [surface.crossed_walls(point) is None for point in points[found]]
+    if objective.is_constrained:
+        found[found] = [objective.violated(point) is None for point in points[found]]
     return points, found
 
 

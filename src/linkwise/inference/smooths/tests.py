@@ -7,14 +7,15 @@ import numpy as np
 
 from linkwise.arrays import Floats, Ints
 from linkwise.data.tables import Table
-from linkwise.design.smooths.terms import SmoothTerm
-from linkwise.fitted.additive.model import AdditiveFit
-from linkwise.fitted.additive.structure import Placed
+from linkwise.design.penalties import Placed
+from linkwise.design.smooths.terms import PenalisedTerm, RandomSmooth, SmoothTerm
 from linkwise.inference.reference import joint_test
 from linkwise.inference.smooths.tails import chi_square_sum_tail
 from linkwise.linalg.cholesky import damped_cholesky
+from linkwise.results.additive import AdditiveModel
 
 _MOST_EIGENVALUES = 400
+_PROBES = 32
 
 
 class SmoothTest(NamedTuple):
@@ -23,31 +24,40 @@ class SmoothTest(NamedTuple):
     p_value: float
 
 
-def smooth_table(model: AdditiveFit) -> Table:
+def smooth_table(model: AdditiveModel) -> Table:
     """The statistic is F where the dispersion is estimated, else chi-square."""
-    placed = model.structure.placed
-    tests = np.array([_test(model, one) for one in placed]).reshape(-1, 3)
+    terms = model.spec.penalties.terms
+    edf, *columns = np.array([_row(model, term) for term in terms]).reshape(-1, 4).T
+    tests = np.column_stack(columns)
     return {
-        "term": [one.term.label for one in placed],
-        "edf": np.array([model.posterior.edf[one.columns].sum() for one in placed]),
+        "term": [term.label for term in terms],
+        "edf": edf,
         "ref_df": tests[:, 0],
-        "statistic": tests[:, 1] / (tests[:, 0] if model.family.estimates_dispersion else 1.0),
+        "statistic": tests[:, 1] / (tests[:, 0] if model.spec.family.estimates_dispersion else 1.0),
         "p_value": tests[:, 2],
     }
 
 
-def _test(model: AdditiveFit, placed: Placed) -> SmoothTest:
+def _row(model: AdditiveModel, term: PenalisedTerm) -> tuple[float, ...]:
+    if isinstance(term, RandomSmooth) and model.spec.eliminates:
+        at = model.spec.random.index(term.random)
+        return model.posterior.eliminated_edf[at], *_eliminated_test(model, at)
+    placed = model.spec.penalties.place_of(term)
+    return float(model.posterior.edf[placed.columns].sum()), *_test(model, placed)
+
+
+def _test(model: AdditiveModel, placed: Placed) -> SmoothTest:
     if not placed.columns.size or not model.dispersion > 0:
         return SmoothTest(0.0, math.nan, math.nan)
-    if model.structure.penalties.penalised[placed.columns].all():
+    if model.spec.penalties.penalised[placed.columns].all():
         return _variance_test(model, placed)
     return _wald_test(model, placed)
 
 
-def _wald_test(model: AdditiveFit, placed: Placed) -> SmoothTest:
+def _wald_test(model: AdditiveModel, placed: Placed) -> SmoothTest:
     """On the leading eigenvectors of the fitted values' covariance, as many as the reference df (Wood 2013a)."""
     block = np.ix_(placed.columns, placed.columns)
-    information = model.posterior.information[block]
+    information = model.posterior.gram[block]
     sizes, vectors = np.linalg.eigh(information)
     root = (vectors * np.sqrt(np.maximum(sizes, 0.0))).T
     variances, vectors = np.linalg.eigh(root @ model.posterior.inverse[block] @ root.T * model.dispersion)
@@ -72,16 +82,16 @@ def _wald_test(model: AdditiveFit, placed: Placed) -> SmoothTest:
     return SmoothTest(rank, plain + cross, sum(tails) / 2)
 
 
-def _variance_test(model: AdditiveFit, placed: Placed) -> SmoothTest:
+def _variance_test(model: AdditiveModel, placed: Placed) -> SmoothTest:
     """For a term that the penalty can remove altogether: the likelihood ratio for a zero variance (Wood 2013b).
 
     Under the null hypothesis the other random effects vary from sample to sample, and the smooths do not.
     """
     posterior, own = model.posterior, placed.columns
     information, penalty = posterior.information, posterior.penalty
-    others = np.setdiff1d(np.arange(model.design.rank), own)
-    coded = [one.columns for one in model.structure.placed if one.term.is_coded and one is not placed]
-    is_random = np.isin(np.arange(model.design.rank), np.concatenate([own[:0], *coded])) & (penalty > 0)
+    others = np.setdiff1d(np.arange(model.spec.rank), own)
+    coded = [one.columns for one in model.spec.penalties.placed if one.term.is_coded and one is not placed]
+    is_random = np.isin(np.arange(model.spec.rank), np.concatenate([own[:0], *coded])) & (penalty > 0)
 
     left, regression = _left_over(information, penalty, own, others)
     score_covariance = left - (regression.T * (penalty * ~is_random)[others]) @ regression
@@ -95,6 +105,38 @@ def _variance_test(model: AdditiveFit, placed: Placed) -> SmoothTest:
     chi_square = float(model.params[own] @ metric @ model.params[own]) / model.dispersion
     rank, weights, counts = _null_weights(score_covariance, pushed)
     return SmoothTest(rank, chi_square, chi_square_sum_tail(chi_square, weights, counts, _whole_df(model)))
+
+
+def _eliminated_test(model: AdditiveModel, at: int) -> SmoothTest:
+    """The same with the sum of the squared standardised modes, which needs no matrix over the groups.
+
+    If P is their posterior covariance, they have the covariance P - PP under the null hypothesis. With many groups its
+    first two moments come from random probes (Hutchinson 1990).
+    """
+    posterior, size = model.posterior, model.spec.random[at].factor.size
+    assert posterior.working is not None
+    problem, edf = posterior.working.problem, posterior.eliminated_edf[at]
+    if not edf > 1e-9:
+        return SmoothTest(size - 1, 0.0, 1.0)
+
+    def times(rows: Floats) -> Floats:
+        whole = np.zeros((len(rows), problem.structure.size))
+        problem.by_term(whole)[at][:, 0] = rows
+        return problem.by_term(posterior.eliminated_times(whole))[at][:, 0]
+
+    is_exact = size <= _MOST_EIGENVALUES
+    probes = np.eye(size) if is_exact else np.random.default_rng(0).choice([-1.0, 1.0], (_PROBES, size))
+    once = times(probes)
+    null = once - times(once)
+    if is_exact:
+        rank, weights, counts = _null_weights((null + null.T) / 2, probes)
+    else:
+        total, squares = float(np.vdot(probes, null)) / _PROBES, float(np.vdot(null, null)) / _PROBES
+        rank, weights, counts = size - 1, np.array([squares / total]), np.array([total * total / squares])
+    # Scaled to have the mean of a chi-square on that rank.
+    unit = float(weights @ counts) / rank
+    chi_square = float(np.square(problem.by_term(posterior.working.mode.u)[at]).sum()) / (model.dispersion * unit)
+    return SmoothTest(rank, chi_square, chi_square_sum_tail(chi_square, weights / unit, counts, _whole_df(model)))
 
 
 def _left_over(information: Floats, penalty: Floats, own: Ints, others: Ints) -> tuple[Floats, Floats]:
@@ -118,5 +160,5 @@ def _null_weights(first: Floats, second: Floats) -> tuple[int, Floats, Floats]:
     return len(weights), weights, np.ones(len(weights))
 
 
-def _whole_df(model: AdditiveFit) -> float:
-    return max(round(model.df_resid), 1) if model.family.estimates_dispersion else math.inf
+def _whole_df(model: AdditiveModel) -> float:
+    return max(round(model.df_resid), 1) if model.spec.family.estimates_dispersion else math.inf

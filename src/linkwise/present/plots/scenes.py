@@ -15,7 +15,7 @@ from linkwise.inference.bootstrap import checked_count
 from linkwise.inference.grids import size_of
 from linkwise.inference.intervals import Request
 from linkwise.inference.predictions import prediction_table
-from linkwise.inference.predictive.outlook import Outlook
+from linkwise.inference.predictive.distribution import PredictiveDistribution
 from linkwise.inference.predictive.tables import prediction_intervals, size_columns
 from linkwise.inference.slices import Seen, Slice, is_binary, usual_trials, with_gaps
 from linkwise.present import labels, numbers
@@ -56,7 +56,7 @@ class Scene:
             cut.by or "",
             bands,
             is_binary=self._is_binary and self.scale == "response" and cut.is_continuous,
-            is_stepped=self.prediction and self._outlook.distribution.family.discrete,
+            is_stepped=self.prediction and self._predictive.distribution.family.discrete,
         )
 
     def with_groups(self, curves: Floats, name: str, total: int) -> Effect:
@@ -90,12 +90,12 @@ class Scene:
             found = prediction_table(model, rows, self.scale, self.request, True, self.options)
             table |= {"joint_low": found["conf_low"], "joint_high": found["conf_high"]}
         if self.prediction:
-            found = prediction_intervals(self._outlook, self.request.level, "predictive")
+            found = prediction_intervals(self._predictive, self.request.level, "predictive")
             table |= {name: found[name] / found.get("trials", 1) for name in ("pred_low", "pred_high")}
         return {name: with_gaps(values, rows) for name, values in table.items()}
 
     @cached_property
-    def _outlook(self) -> Outlook:
+    def _predictive(self) -> PredictiveDistribution:
         model = self.cut.model
         trials: float | None = self.trials
         if self.scale == "link":
@@ -104,7 +104,7 @@ class Scene:
             raise MethodError("A new yes or no is 0 or 1, so it has no band. Give trials= for the share in that many.")
         if model.family.has_trials:
             trials = usual_trials(model) if trials is None else checked_count("trials", trials)
-        return Outlook.of(model, self._rows, self.options, None, trials)
+        return PredictiveDistribution.of(model, self._rows, self.options, None, trials)
 
     @property
     def _is_crowded(self) -> bool:
@@ -118,7 +118,7 @@ class Scene:
 
     @cached_property
     def _seen(self) -> Seen | None:
-        is_drawn = self.data and not self._is_crowded and self.cut.model.design.sample.in_memory
+        is_drawn = self.data and not self._is_crowded and self.cut.model.frame.sample.in_memory
         return self.cut.seen(self._rows) if is_drawn else None
 
     def _curves(self) -> list[Curve]:
@@ -146,7 +146,7 @@ class Scene:
         cut, model = self.cut, self.cut.model
         name = labels.column_name(model, cut.variable)
         if cut.is_continuous:
-            return Predictor(name, model.design.sample.learnt.kinds.get(cut.variable, "number"))
+            return Predictor(name, model.spec.learnt.kinds.get(cut.variable, "number"))
         levels = labels.value_names(model, cut.variable, cut.x, exact=True)
         return Predictor(name, "factor", [levels[place] for place in self._order])
 
@@ -161,11 +161,11 @@ class Scene:
         return bands
 
     def _about_settings(self) -> Iterator[str]:
-        cut, design = self.cut, self.cut.model.design
+        cut, design = self.cut, self.cut.model.frame
         if cut.held:
             yield f"Held at {labels.settings(cut.model, cut.held)}."
-        groups = [node for node in design.sample.variables.factors if node is not design.sample.roles.cluster]
-        unnamed = set(design.columns_of(groups)) - {cut.variable, cut.by, *cut.held}
+        groups = [node for node in design.sample.variables.factors if node is not design.spec.roles.cluster]
+        unnamed = set(design.spec.columns_of(groups)) - {cut.variable, cut.by, *cut.held}
         if group := self.options.get("group") or (unnamed and "typical"):
             yield f"For {_WHOSE[str(group).lower()]}."
         if excluded := self.options.get("exclude"):
@@ -176,18 +176,18 @@ class Scene:
     def _about_observations(self) -> Iterator[str]:
         if not self.prediction:
             return
-        for size, values in size_columns(self._outlook).items():
+        for size, values in size_columns(self._predictive).items():
             amount = numbers.counted(values[0], "trial") if size == "trials" else f"a weight of {values[0]:.4g}"
             yield f"A new observation has {amount}."
-        if np.any(np.greater(self.cut.model.extra_spread(self._rows, **self.options), 0)):
+        if np.any(np.greater(self._predictive.link.extra, 0)):
             yield "The prediction band allows for a new group."
 
     def _about_data(self) -> Iterator[str]:
         if (seen := self._seen) is None:
             return
-        design = self.cut.model.design
+        design = self.cut.model.frame
         if self.cut.rescales and self.scale == "response":
-            yield f"The data are scaled to the same {'offset' if design.offsets else 'exposure'}."
+            yield f"The data are scaled to the same {'offset' if design.spec.mean.offsets else 'exposure'}."
         if seen.rows.n_rows < design.n_rows:
             evenly = ", up to half of them of each outcome" if self._is_binary else ""
             yield f"{seen.rows.n_rows:,} of the {design.n_rows:,} rows are drawn{evenly}."

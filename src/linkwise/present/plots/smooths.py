@@ -11,7 +11,6 @@ from linkwise.data.tables import Table
 from linkwise.design.rows import Rows
 from linkwise.design.smooths.terms import PenalisedTerm, SmoothTerm
 from linkwise.errors import MethodError
-from linkwise.fitted.base import FittedModel
 from linkwise.formula.tree import Node
 from linkwise.inference.slices import far_from_data, sampled
 from linkwise.present import labels, numbers
@@ -19,6 +18,7 @@ from linkwise.present.plots import canvas
 from linkwise.present.plots.effects import Curve, Effect, Points, Predictor, draw_effect
 from linkwise.present.plots.intervals import draw_intervals
 from linkwise.present.plots.surfaces import draw_surface
+from linkwise.results.base import FittedModel
 
 _LIMITS = ("estimate", "conf_low", "conf_high")
 _DERIVATIVES = ("{}", "Slope of {}", "Second derivative of {}")
@@ -61,15 +61,16 @@ class SmoothView:
         by = self.term.by
         each = f", for each unit of {labels.node_name(by.node)}" if by is not None and by.level is None else ""
         what = "Partial effect on" if self.name == self.term.label else "Difference in"
-        return f"{what} {labels.mean_name(self.model, 'link')}{each}."
+        at = next(at for at, one in enumerate(self.model.spec.predictors) if self.term in one.penalised)
+        return f"{what} {labels.predictor_name(self.model, at)}{each}."
 
     def _predictors(self) -> list[Predictor]:
-        kinds = self.model.design.sample.learnt.kinds
+        kinds = self.model.spec.learnt.kinds
         return [Predictor(name, kinds.get(name, "number")) for name in map(labels.node_name, self.axes)]
 
     def _covariates(self) -> list[Floats]:
         """Of all the rows that the smooth applies to, or of none if they are not in memory."""
-        design = self.model.design
+        design = self.model.frame
         if not design.sample.in_memory:
             return [np.zeros(0)] * len(self.term.covariates)
         rows = design.weighty_rows("A plot")

@@ -20,9 +20,20 @@
   logarithmic kernel and the choice among more than 2,000 points depend on them.
 """
 
-from linkwise.terms.bases.base import Basis, Penalty, Sample, Smooth, Spec, Summary
+from linkwise.terms.bases.base import Basis, CovariateSummary, Penalty, Smooth, Spec, Summary
 from linkwise.terms.bases.constraints import finish
 from linkwise.terms.bases.registry import BASES, learn
 from linkwise.terms.bases.tensor import learn_tensor
 
-__all__ = ["BASES", "Basis", "Penalty", "Sample", "Smooth", "Spec", "Summary", "finish", "learn", "learn_tensor"]
+__all__ = [
+    "BASES",
+    "Basis",
+    "CovariateSummary",
+    "Penalty",
+    "Smooth",
+    "Spec",
+    "Summary",
+    "finish",
+    "learn",
+    "learn_tensor",
+]

@@ -21,7 +21,7 @@ def row_blocks(rows: int, width: int) -> Iterator[slice]:
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class CovariateSummary:
     """The sorted distinct values of a covariate, or the distinct rows of several, and how often each occurs."""
 
     points: Floats
@@ -100,7 +100,7 @@ class Spec:
             raise FormulaError(f"The knots of {self.label} must be finite and all different.")
         return knots
 
-    def require_covered(self, sample: Sample, low: float, high: float) -> None:
+    def require_covered(self, sample: CovariateSummary, low: float, high: float) -> None:
         least, most = sample.points[[0, -1]]
         if least < low or most > high:
             raise DataError(
@@ -162,7 +162,7 @@ class TabledBasis(Basis):
     def reflected(self, mirror: Floats) -> Self:
         return self.transformed(reflection(mirror))
 
-    def column_squares(self, sample: Sample) -> Floats:
+    def column_squares(self, sample: CovariateSummary) -> Floats:
         """The sum of squares of each column of the model matrix."""
         total = np.zeros(self.size)
         for rows in row_blocks(len(sample.points), self.size):

@@ -6,7 +6,7 @@ import numpy as np
 
 from linkwise.arrays import Floats
 from linkwise.errors import FormulaError
-from linkwise.terms.bases.base import Penalty, Sample, Spec, Spline
+from linkwise.terms.bases.base import CovariateSummary, Penalty, Spec, Spline
 from linkwise.terms.bases.piecewise import Piecewise
 
 _PERIODS = (1, 2 * np.pi, 7, 12, 24, 60, 360)
@@ -14,7 +14,7 @@ _CLOSED = (12, 24, 60, 360)
 """Whole numbers from 0 to one of these, or centred on 0, name one point of the cycle twice."""
 
 
-def natural(spec: Spec, sample: Sample) -> Spline:
+def natural(spec: Spec, sample: CovariateSummary) -> Spline:
     size = spec.size(default=10, least=3)
     spec.require_distinct(len(sample.points), size, least=3)
     knots = spec.increasing_knots()
@@ -23,7 +23,7 @@ def natural(spec: Spec, sample: Sample) -> Spline:
     return _cardinal(_counted(spec, knots, size), cyclic=False)
 
 
-def shrinking(spec: Spec, sample: Sample) -> Spline:
+def shrinking(spec: Spec, sample: CovariateSummary) -> Spline:
     """The natural spline with its two straight lines penalised too (Marra & Wood 2011).
 
     They get a tenth and a hundredth of the least positive eigenvalue. In mgcv they are the line that is zero at
@@ -38,7 +38,7 @@ def shrinking(spec: Spec, sample: Sample) -> Spline:
     return replace(spline, penalty=Penalty(spline.penalty.matrix + (lines * extra) @ lines.T, len(knots)))
 
 
-def cyclic(spec: Spec, sample: Sample) -> Spline:
+def cyclic(spec: Spec, sample: CovariateSummary) -> Spline:
     size = spec.size(default=10, least=4)
     knots = spec.increasing_knots()
     if knots is None and (knots := _open_cycle(sample.points)) is not None:
@@ -92,12 +92,12 @@ def _cardinal(knots: Floats, cyclic: bool) -> Spline:
     slopes = (right - left) / gaps
     # A continuous slope ties the second derivatives c to the values b by: overlap c = bends b.
     free = slice(None) if cyclic else slice(1, -1)
-    bends = ((left - right).T @ slopes)[free]
+    curvatures = ((left - right).T @ slopes)[free]
     overlap = (left.T @ (gaps * (2 * left + right)) + right.T @ (gaps * (left + 2 * right)))[free, free] / 6
-    solved = np.linalg.solve(overlap, bends)
+    solved = np.linalg.solve(overlap, curvatures)
     curvature = values[:, free] @ solved
     start, end = curvature[:-1], curvature[1:]
     inner = np.stack([left, slopes - gaps * (2 * start + end) / 6, start / 2, (end - start) / (6 * gaps)])
-    roughness = bends.T @ solved
+    roughness = curvatures.T @ solved
     penalty = Penalty((roughness + roughness.T) / 2, len(knots) - 2)
     return Spline(Piecewise.with_linear_tails(knots, unit, inner, cyclic), penalty, cardinal=True)

@@ -56,7 +56,8 @@ def diagonalised(smooth: Smooth, label: str) -> Diagonal:
     sizes, rotation = sizes[::-1], vectors[:, ::-1].copy()
     if len(penalties) == 1:
         return Diagonal(rotation, np.where(np.arange(size) < rank, np.abs(sizes), 0.0)[None])
-    whitening = rotation[:, :rank] / np.sqrt(np.abs(sizes[:rank]))
+    leading: Floats = np.abs(sizes[:rank])
+    whitening = rotation[:, :rank] / np.sqrt(leading)
     shares = [whitening.T @ penalty.matrix @ whitening for penalty in penalties]
     # The shares commute, so the eigenvectors of one generic combination serve them all.
     shared = np.linalg.eigh(sum(share * np.log(place + 1) for place, share in enumerate(shares)))[1]

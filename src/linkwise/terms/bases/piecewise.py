@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from linkwise.arrays import Floats, Ints
-from linkwise.terms.bases.base import Sample, Summary, TabledBasis, row_blocks
+from linkwise.terms.bases.base import CovariateSummary, Summary, TabledBasis, row_blocks
 
 _MANY_ROWS = 2048
 _CELLS_PER_BREAK = 32
@@ -76,7 +76,7 @@ class Piecewise(TabledBasis):
         sums = np.einsum("ri,rij->j", self._moments(x, counts, len(self.table)), self.table)
         return Summary(sums, self._largest_row_norm(x))
 
-    def column_squares(self, sample: Sample) -> Floats:
+    def column_squares(self, sample: CovariateSummary) -> Floats:
         if self.cyclic or len(sample.points) < 100 * _STRIDE:
             return super().column_squares(sample)
         terms = len(self.table)

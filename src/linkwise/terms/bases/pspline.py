@@ -5,11 +5,11 @@ import numpy as np
 from linkwise.arrays import Floats
 from linkwise.errors import FormulaError
 from linkwise.limits import DEGREE
-from linkwise.terms.bases.base import Penalty, Sample, Spec, Spline
+from linkwise.terms.bases.base import CovariateSummary, Penalty, Spec, Spline
 from linkwise.terms.bases.piecewise import Piecewise
 
 
-def pspline(spec: Spec, sample: Sample) -> Spline:
+def pspline(spec: Spec, sample: CovariateSummary) -> Spline:
     """As in mgcv, m is (the degree less one, the order of the differences), and one number stands for both."""
     m = spec.m or (2,)
     degree, differences = m[0] + 1, m[-1]
@@ -29,7 +29,7 @@ def pspline(spec: Spec, sample: Sample) -> Spline:
     return Spline(basis, Penalty(contrasts.T @ contrasts, size - differences))
 
 
-def _knots(spec: Spec, sample: Sample, size: int, degree: int) -> Floats:
+def _knots(spec: Spec, sample: CovariateSummary, size: int, degree: int) -> Floats:
     knots = spec.increasing_knots()
     if knots is None or len(knots) == 2:
         low, high = sample.points[[0, -1]] if knots is None else knots

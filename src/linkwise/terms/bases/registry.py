@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from linkwise.errors import FormulaError, suggestion
 from linkwise.terms.bases import cubic, pspline, thin_plate
-from linkwise.terms.bases.base import Sample, Smooth, Spec, Spline
+from linkwise.terms.bases.base import CovariateSummary, Smooth, Spec, Spline
 
 
 class Kind(NamedTuple):
-    build: Callable[[Spec, Sample], Spline]
+    build: Callable[[Spec, CovariateSummary], Spline]
     multivariate: str
     """The basis that stands for this one in several covariates."""
 
@@ -36,7 +36,7 @@ def kind_of(label: str, name: str) -> Kind:
     return BASES[name]
 
 
-def build(spec: Spec, sample: Sample) -> Spline:
+def build(spec: Spec, sample: CovariateSummary) -> Spline:
     name = "tp" if spec.bs is None else spec.bs
     kind = kind_of(spec.label, name)
     if sample.dimension > 1 and kind.multivariate != name:
@@ -48,6 +48,6 @@ def build(spec: Spec, sample: Sample) -> Spline:
     return kind.build(spec, sample)
 
 
-def learn(spec: Spec, sample: Sample) -> Smooth:
+def learn(spec: Spec, sample: CovariateSummary) -> Smooth:
     """The smooth of s(), not yet scaled or constrained."""
     return build(spec, sample).smooth(spec.fixed)

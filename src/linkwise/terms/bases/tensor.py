@@ -10,8 +10,8 @@ from linkwise.arrays import Floats
 from linkwise.limits import BASIS
 from linkwise.terms.bases.base import (
     Basis,
+    CovariateSummary,
     Penalty,
-    Sample,
     Smooth,
     Spec,
     Spline,
@@ -94,7 +94,9 @@ def _row_products(factors: Sequence[Floats]) -> Floats:
     return product
 
 
-def learn_tensor(specs: Sequence[Spec], samples: Sequence[Sample], centred: Sequence[bool] | None = None) -> Smooth:
+def learn_tensor(
+    specs: Sequence[Spec], samples: Sequence[CovariateSummary], centred: Sequence[bool] | None = None
+) -> Smooth:
     """The smooth of te(), not yet scaled or constrained. For ti(), `centred` says which margins sum to zero."""
     dimensions = tuple(sample.dimension for sample in samples)
     # As in mgcv, one k below 3 sends every margin back to its default.
@@ -125,7 +127,7 @@ def _with_defaults(spec: Spec, dimension: int) -> Spec:
     return replace(spec, bs=name, k=5**dimension if spec.k is None else spec.k)
 
 
-def _margin(spec: Spec, sample: Sample, centred: bool) -> Smooth:
+def _margin(spec: Spec, sample: CovariateSummary, centred: bool) -> Smooth:
     spline = build(spec, sample)
     if centred and spline.needs_centring:
         sums = spline.basis.summary(sample.points, sample.counts).column_sums
@@ -135,7 +137,7 @@ def _margin(spec: Spec, sample: Sample, centred: bool) -> Smooth:
     return spline.smooth(spec.fixed)
 
 
-def _by_values(spline: Spline, sample: Sample) -> Spline:
+def _by_values(spline: Spline, sample: CovariateSummary) -> Spline:
     """Parameterised by its values at evenly spaced points (mgcv's np=TRUE), unless those do not determine it."""
     values = spline.basis.matrix(np.linspace(sample.points[0], sample.points[-1], spline.basis.size))
     singular = np.linalg.svd(values, compute_uv=False)

@@ -8,7 +8,7 @@ import numpy as np
 from linkwise.arrays import Floats
 from linkwise.errors import DataError, FormulaError
 from linkwise.limits import DEGREE
-from linkwise.terms.bases.base import Penalty, Sample, Spec, Spline, householder
+from linkwise.terms.bases.base import CovariateSummary, Penalty, Spec, Spline, householder
 from linkwise.terms.bases.lanczos import dominant_eigenvectors
 from linkwise.terms.bases.radial import Kernel, LineKernel
 from linkwise.terms.bases.subsample import subsample
@@ -16,7 +16,7 @@ from linkwise.terms.bases.subsample import subsample
 _DEFAULT_RANKS = frozendict({1: 8, 2: 27})
 
 
-def thin_plate(spec: Spec, sample: Sample) -> Spline:
+def thin_plate(spec: Spec, sample: CovariateSummary) -> Spline:
     """As in mgcv, m is the order of the penalty, and a second m of 0 leaves the unpenalised polynomials out."""
     dimension = sample.dimension
     order = spec.m[0] if spec.m and 2 * spec.m[0] > dimension else (dimension + 1) // 2 + 1
@@ -38,7 +38,7 @@ def thin_plate(spec: Spec, sample: Sample) -> Spline:
     return _without_polynomials(spline, sample) if spec.m[1:] == (0,) else spline
 
 
-def shrinking(spec: Spec, sample: Sample) -> Spline:
+def shrinking(spec: Spec, sample: CovariateSummary) -> Spline:
     """The polynomials are penalised too, by a tenth of the least positive eigenvalue (Marra & Wood 2011)."""
     spline = thin_plate(spec, sample)
     matrix, rank = spline.penalty.matrix.copy(), spline.penalty.rank
@@ -46,13 +46,13 @@ def shrinking(spec: Spec, sample: Sample) -> Spline:
     return replace(spline, penalty=Penalty(matrix, len(matrix)))
 
 
-def _kernel(spec: Spec, sample: Sample, size: int, order: int) -> Kernel:
+def _kernel(spec: Spec, sample: CovariateSummary, size: int, order: int) -> Kernel:
     first = sample.points[0]
     centre = np.atleast_1d(first + sample.counts @ (sample.points - first) / sample.counts.sum())
     if spec.knots is None:
         knots = subsample(sample.points, centre)
     else:
-        given = Sample.of(spec.knots)
+        given = CovariateSummary.of(spec.knots)
         if given.dimension != sample.dimension or not np.isfinite(given.points).all():
             raise FormulaError(f"The knots of {spec.label} need one finite value for each of its covariates.")
         if len(given.points) < size:
@@ -83,7 +83,7 @@ def _wiggly_weights(spec: Spec, kernel: Kernel, size: int) -> Floats:
     return weights
 
 
-def _without_polynomials(spline: Spline, sample: Sample) -> Spline:
+def _without_polynomials(spline: Spline, sample: CovariateSummary) -> Spline:
     """Only the penalised columns, each less its mean."""
     rank = spline.penalty.rank
     sums = spline.basis.summary(sample.points, sample.counts).column_sums

@@ -1,0 +1,1 @@
+"""The three fitters, and the one class of fit that they return."""

@@ -1,0 +1,1 @@
+"""The Newton solver, the objectives that it minimises, and the outer criteria."""

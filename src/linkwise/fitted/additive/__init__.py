@@ -1,1 +1,0 @@
-"""A fitted generalized additive model."""

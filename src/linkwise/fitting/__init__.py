@@ -1,1 +1,0 @@
-"""The Newton solver, the surfaces that it minimises, and the outer criteria."""

@@ -1,1 +1,0 @@
-"""The public fitters and fit objects."""

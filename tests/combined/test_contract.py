@@ -202,3 +202,16 @@ def test_the_formula_decides_the_estimator(formula):
 def test_what_does_not_apply_says_why(name, call, reason):
     with pytest.raises(lw.MethodError, match=reason):
         call(fitted(name))
+
+
+def test_a_part_is_compared_and_drawn_as_what_it_is():
+    fit = lw.glm("cbind(pmin(spread, 30), 30 - pmin(spread, 30)) ~ x", DATA, "beta_binomial", dispersion="~ f")
+    precisions = fit.means("f", part="dispersion")["estimate"]
+    assert fit.contrasts("f", part="dispersion")["estimate"][0] == pytest.approx(precisions[1] - precisions[0])
+    assert fit.plot("f", part="dispersion", ax=Figure().subplots()).get_ylabel() == "Precision"
+    inflated = lw.glm("count ~ x", DATA, "poisson", zero="~ f")
+    odds_ratio = inflated.contrasts("f", "odds_ratio", part="zero")["estimate"][0]
+    assert odds_ratio == pytest.approx(np.exp(inflated.coef[3]))
+    assert inflated.plot("f", part="zero", ax=Figure().subplots()).get_ylim()[1] <= 1
+    with pytest.raises(lw.OptionError, match="part="):
+        inflated.predict_interval(NEW, part="zero")

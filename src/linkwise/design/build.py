@@ -20,12 +20,12 @@ from linkwise.design.layout import Layout
 from linkwise.design.penalties import PenaltyLayout
 from linkwise.design.predictor import Predictor, prefix_of
 from linkwise.design.random import RandomTerm
-from linkwise.design.random_learning import RandomTerms, refuse_repeats
 from linkwise.design.responses import ResponseReader
 from linkwise.design.roles import Roles, apart
 from linkwise.design.sample import Sample, Variables
 from linkwise.design.smooths.formula import SmoothCall, as_smooths, read_smooth, variables_of, with_level_terms
 from linkwise.design.smooths.learning import check_knots, learn_terms
+from linkwise.design.smooths.random_learning import RandomTerms, refuse_repeats
 from linkwise.design.smooths.scan import WeightyRows
 from linkwise.design.smooths.terms import PenalisedTerm, RandomSmooth
 from linkwise.design.spec import ModelSpec
@@ -227,7 +227,7 @@ def _conditioned(frame: ModelFrame, heaviest: float) -> ModelFrame:
     spec, reductions = frame.spec, []
     grams = (frame.preview or frame.chunks).total(_grams)
     for at, (predictor, sums) in enumerate(zip(spec.predictors, grams, strict=True)):
-        layout, gram, penalty = predictor.layout, sums.matrix(), None
+        layout, gram, penalty = predictor.layout, sums.operator(), None
         if predictor.penalised:
             penalty = np.diag(PenaltyLayout([predictor]).penalised * heaviest)
         if not layout.is_noisy and is_sound(gram if penalty is None else gram + penalty):

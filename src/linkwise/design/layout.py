@@ -5,9 +5,10 @@ Working columns are centred and scaled, with the dense ones first. They span the
 """
 
 import math
-from collections.abc import Container, Mapping, Sequence
+from bisect import bisect_right
+from collections.abc import Container, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -151,11 +152,27 @@ class Layout:
             slots.append(slot)
         return Block(dense.T, slots)
 
-    def expansion(self) -> Floats:
-        """R's coefficients are this matrix times the working ones, by the binomial theorem."""
-        matrix = np.zeros((len(self.names), len(self.names)))
-        for column in range(self.n_parametric, len(self.names)):
-            matrix[column, self.places[column]] = 1.0
+    def expansion(self) -> Block:
+        """R's coefficients are these rows times the working ones, by the binomial theorem."""
+        size = len(self.names)
+        dense, starts, slots = np.zeros((size, self.n_dense)), [self.n_dense], []
+        for part in self._coded:
+            width = len(part.columns if isinstance(part, Piece) else part.names)
+            slots.append((width, np.full(size, width), np.zeros(size)))
+            starts.append(starts[-1] + width)
+        for rows, columns, factor in self._expansion_entries():
+            if not slots or (at := bisect_right(starts, np.max(columns)) - 1) < 0:
+                dense[rows, columns] = factor
+            else:
+                _, codes, values = slots[at]
+                codes[rows], values[rows] = columns - starts[at], factor
+        return Block(dense, [Slot(*parts) for parts in slots])
+
+    def _expansion_entries(self) -> Iterator[tuple[Any, Any, float]]:
+        """Rows, their working columns, which all lie in one term, and the value there."""
+        for term in range(len(self._found.labels), len(self.term_labels)):
+            if (own := np.flatnonzero(self.terms == term)).size:
+                yield own, self.places[own], 1.0
         for piece, target, powers in self._found.lowerings:
             factor = 1.0
             for key, power, kept in powers:
@@ -163,10 +180,9 @@ class Layout:
                 # Products overflow quietly, where ** would raise.
                 factor *= math.prod([-centre * scale] * (power - kept) + [scale] * kept, start=math.comb(power, kept))
             if piece.codings:
-                matrix[target.columns, self.places[piece.columns]] = factor
+                yield target.columns, self.places[piece.columns], factor
             else:
-                matrix[target.columns[0], self.places[piece.columns[0]]] = factor
-        return matrix
+                yield target.columns[0], self.places[piece.columns[0]], factor
 
     def noise(self) -> Floats:
         """The rounding error that each working column inherits from the data, relative to its size."""

@@ -120,7 +120,7 @@ def _inverse_information(objective: GlmObjective, solution: Solution) -> Floats 
     if solution.curvature != "expected":
         information = objective.evaluate(solution.params, "expected").information
     assert information is not None
-    return None if (factor := cholesky(information)) is None else factor.inverse()
+    return None if (factor := cholesky(information)) is None else factor.inverse_operator()
 
 
 def _may_recede(objective: GlmObjective, solution: Solution, covariance: Floats | None) -> bool:

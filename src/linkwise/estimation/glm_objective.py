@@ -31,7 +31,7 @@ class GlmObjective(Objective):
 
     def evaluate(self, params: Floats, curvature: Curvature | None) -> Point:
         loss, score, gram = self.chunks.total(partial(_sums, self.family, params, curvature))
-        return Point(loss, score, None if gram is None else gram.matrix())
+        return Point(loss, score, None if gram is None else gram.operator())
 
     def evaluate_many(self, stack: Floats) -> tuple[Floats, Floats]:
         return self.chunks.total(partial(_stacked_sums, self.family, stack))

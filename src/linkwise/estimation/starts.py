@@ -33,7 +33,7 @@ def starting_points(objective: GlmObjective, penalty: Floats | None = None) -> I
 
     def least_squares(flat: bool) -> tuple[Floats, Floats]:
         gram, right = objective.chunks.total(partial(_working_sums, family, typical, flat))
-        matrix = gram.matrix() if penalty is None else gram.matrix() + penalty
+        matrix = gram.operator() if penalty is None else gram.matrix() + penalty
         return damped_cholesky(matrix).solve(right), matrix
 
     try:

@@ -13,6 +13,8 @@ from linkwise.progress import track
 from linkwise.results.base import FittedModel
 from linkwise.results.estimands import Estimands
 
+_BATCH = 256
+
 
 def tabled(model: FittedModel) -> tuple[list[str], Estimands]:
     which, names = model.tabled, model.names
@@ -44,7 +46,9 @@ def summary_table(model: FittedModel) -> Table:
     coefficients = tabled(model)[1]
     irregular = estimates(model, coefficients).irregular
     missing = replaced.copy() if irregular is None else irregular
-    doubtful = np.flatnonzero(missing | _suspects(model, coefficients, table["p_value"]))
+    batches = np.array_split(np.arange(len(missing)), len(missing) // _BATCH + 1)
+    suspects = [_suspects(model, coefficients.take(some), table["p_value"][some]) for some in batches]
+    doubtful = np.flatnonzero(missing | np.concatenate(suspects))
     for at in track(doubtful, "Likelihood-ratio tests", len(doubtful)):
         try:
             root, df = signed_statistics(model, coefficients.take(np.array([at])), "lr")

@@ -23,6 +23,7 @@ from linkwise.inference.retransformation import Retransformation
 from linkwise.inference.wald import estimates
 from linkwise.results.base import FittedModel
 from linkwise.results.estimands import EXPONENTIAL, Estimands, Scale, WithEffects
+from linkwise.results.targets import other_part
 from linkwise.terms.values import label_of, value_label
 
 KINDS = frozendict({"difference": "identity", "ratio": "log", "odds_ratio": "logit"})
@@ -105,12 +106,13 @@ def contrast_table(
         labels
     )
     first, second = _pairs(labels, others, reference, len(model.params))
-    undo = None if kind == "difference" else Retransformation(model.spec.reader.node)
+    part = other_part(averages.options)
+    undo = None if kind == "difference" or part else Retransformation(model.spec.reader.node)
     undo = undo if undo and undo.applies else None
     # Under the model's own link, a level at infinity may cancel out of every comparison.
     for on_link in (link == model.family.link, False):
         means = averages.means(scale, on_link)
-        answer = _scale(model, means, kind, undo)
+        answer = _scale(model, means, kind, undo, part)
         differences = _Differences(means, link, first, second, answer, undo).simplified(model.params)
         if not on_link or np.isfinite(model.settle(differences).values).all():
             break
@@ -162,9 +164,10 @@ def beside(model: FittedModel, columns: dict[str, Column], table: Table) -> Tabl
     } | table
 
 
-def _scale(model: FittedModel, means: Estimands, kind: str, undo: Retransformation | None) -> Scale:
-    on_link = means.scale == Scale() and model.family.link.name != "identity"
-    low, high = (-math.inf, math.inf) if on_link else model.family.valid_range
+def _scale(model: FittedModel, means: Estimands, kind: str, undo: Retransformation | None, part: str | None) -> Scale:
+    on_link = means.scale == Scale() and (part is not None or model.family.link.name != "identity")
+    valid = means.scale.link.mean_range if part else model.family.valid_range
+    low, high = (-math.inf, math.inf) if on_link else valid
     if kind == "difference":
         return Scale(LINKS["identity"], low - high, high - low)
     if on_link:

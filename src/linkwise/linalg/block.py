@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import accumulate, combinations
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 lazy from scipy import sparse
 
 from linkwise.arrays import Bools, Floats, Ints, dot
+from linkwise.linalg.operators import Arrowhead, LowRankPlusDiagonal, is_large_factor
 
 # Below this many cells, BLAS on the expanded columns beats the sparse routines' overhead.
 _SMALL_CELLS = 40_000
@@ -40,6 +41,18 @@ class Gram:
         if self.widths != other.widths:
             return Gram(self.matrix() + other.matrix())
         return Gram(self.dense + other.dense, self.widths, tuple(map(np.add, self.coded, other.coded, strict=False)))
+
+    def operator(self) -> Floats:
+        """`matrix`, but kept in parts if the last factor is large."""
+        if not self.widths or not is_large_factor(self.widths[-1], len(self.dense) + sum(self.widths[:-1])):
+            return self.matrix()
+        cross, diagonal, *tables = self.coded
+        *others, last = self.widths
+        split, pairs = len(diagonal) - last, list(zip(combinations(range(len(self.widths)), 2), tables, strict=True))
+        inner = [table for (_, second), table in pairs if second < len(others)]
+        outer = [table.T for (_, second), table in pairs if second == len(others)]
+        head = Gram(self.dense, tuple(others), (cross[:split], diagonal[:split], *inner)).matrix()
+        return Arrowhead(head, np.hstack([cross[split:], *outer]), diagonal[split:]).as_array()
 
     def matrix(self) -> Floats:
         if not self.widths:
@@ -148,12 +161,18 @@ class Block:
 
     def row_quadratic(self, matrix: Floats) -> Floats:
         """x'Mx for each row x, with M symmetric."""
+        if isinstance(inverse := cast(object, matrix), LowRankPlusDiagonal):
+            squares = [Slot(width, codes, _product(values, values)) for width, codes, values in self.slots]
+            total: Floats = Block(self.dense * self.dense, squares).times(inverse.added)
+            for start in range(0, len(inverse.root), 16):
+                total += np.square(self.times(inverse.root[start : start + 16])).sum(axis=0)
+            return total
         first = self.n_dense
         across = (matrix[:first, :first] @ self.dense.T).T
         if not self.slots:
             return np.asarray(np.einsum("ij,ij->i", across, self.dense))
         across += 2 * (self._sparse @ np.vstack([matrix[first:, :first], np.zeros(first)]))
-        total: Floats = np.einsum("ij,ij->i", across, self.dense)
+        total = np.einsum("ij,ij->i", across, self.dense)
         entries = [
             (
                 np.minimum(codes, width - 1).astype(np.intp) + start,
@@ -165,7 +184,7 @@ class Block:
             total += matrix.diagonal()[columns] * values * values
         for (columns, values), (others, other_values) in combinations(entries, 2):
             total += 2 * matrix[columns, others] * values * other_values
-        return total
+        return np.asarray(total)
 
     @property
     def _starts(self) -> list[int]:
@@ -215,6 +234,8 @@ def _compressed(rows: Floats) -> Any:
 
 def quadratic_rows(rows: Floats, matrix: Floats) -> Floats:
     """The diagonal of `sandwiched`."""
+    if not isinstance(matrix, np.ndarray):
+        return Block(rows).row_quadratic(matrix)
     if (compact := _compressed(rows)) is None:
         return np.asarray((dot(rows, matrix) * rows).sum(axis=1))
     at, columns = compact.nonzero()
@@ -229,7 +250,7 @@ def quadratic_rows(rows: Floats, matrix: Floats) -> Floats:
 
 def sandwiched(rows: Floats, matrix: Floats) -> Floats:
     """rows @ matrix @ rows.T, for a symmetric matrix."""
-    left = rows if (compact := _compressed(rows)) is None else compact
+    left = rows if not isinstance(matrix, np.ndarray) or (compact := _compressed(rows)) is None else compact
     return np.asarray(left @ (left @ matrix).T)
 
 

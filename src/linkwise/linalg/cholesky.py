@@ -1,11 +1,13 @@
 """Solving with a symmetric positive definite matrix."""
 
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 from scipy.linalg import lapack
 
 from linkwise.arrays import Bools, Floats
+from linkwise.linalg.operators import Arrowhead, LowRankPlusDiagonal, is_large_factor
 
 _WIDE = 256
 _PANEL = 64
@@ -37,14 +39,23 @@ class Cholesky:
         return solution
 
     def inverse(self) -> Floats:
-        root = lapack.dtrtri(self.lower, lower=1)[0] if self.lower.size else self.lower
-        if self.diagonal is None or self.coupling is None:
+        root = self._inverse_root()
+        if self.diagonal is None:
             return np.asarray(np.dot(root.T, root))
-        root = np.hstack([root, -root @ self.coupling.T])
         inverse: Floats = np.dot(root.T, root.copy())
         trailing = np.arange(len(self.lower), len(inverse))
         inverse[trailing, trailing] += 1 / self.diagonal
         return inverse
+
+    def inverse_operator(self) -> Floats:
+        """`inverse`, but kept in parts if the trailing block is a large factor's."""
+        if self.diagonal is None or not is_large_factor(len(self.diagonal), len(self.lower)):
+            return self.inverse()
+        return LowRankPlusDiagonal(self._inverse_root(), 1 / self.diagonal).as_array()
+
+    def _inverse_root(self) -> Floats:
+        root: Floats = lapack.dtrtri(self.lower, lower=1)[0] if self.lower.size else self.lower
+        return root if self.coupling is None else np.hstack([root, -root @ self.coupling.T])
 
     def pivots(self) -> Floats:
         """What is left of each diagonal entry when its turn comes."""
@@ -58,15 +69,21 @@ class Cholesky:
 def cholesky(matrix: Floats) -> Cholesky | None:
     """None if the matrix is not positive definite."""
     size = len(matrix)
+    if size >= _WIDE and isinstance(parts := cast(object, matrix), Arrowhead):
+        return _eliminated(parts)
     if size < _WIDE or (split := _diagonal_start(matrix)) > size // 2:
         lower, failed = lapack.dpotrf(matrix, lower=1) if size else (matrix, 0)
         return None if failed else Cholesky(lower)
-    diagonal, cross = matrix.diagonal()[split:].copy(), matrix[split:, :split]
-    if not (diagonal > 0).all():
+    return _eliminated(Arrowhead(matrix[:split, :split], matrix[split:, :split], matrix.diagonal()[split:].copy()))
+
+
+def _eliminated(matrix: Arrowhead) -> Cholesky | None:
+    if not (matrix.tail > 0).all():
         return None
-    coupling = cross / diagonal[:, None]
-    lower, failed = lapack.dpotrf(matrix[:split, :split] - cross.T @ coupling, lower=1)
-    return None if failed else Cholesky(lower, diagonal, coupling)
+    coupling = matrix.cross / matrix.tail[:, None]
+    left = matrix.head - matrix.cross.T @ coupling
+    lower, failed = lapack.dpotrf(left, lower=1) if left.size else (left, 0)
+    return None if failed else Cholesky(lower, matrix.tail, coupling)
 
 
 def _diagonal_start(matrix: Floats) -> int:

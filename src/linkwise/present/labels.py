@@ -80,3 +80,14 @@ def predictor_name(model: FittedModel, at: int) -> str:
     if model.spec.predictors[at].name == "dispersion":
         return f"the log of {dispersion_name(model)}"
     return f"the log odds of {'a' if model.spec.family.hurdle else 'an extra'} zero"
+
+
+def part_name(model: FittedModel, scale: str, part: str | None) -> str:
+    """What a prediction is of, for an axis."""
+    if part is None:
+        return mean_name(model, scale)
+    name = predictor_name(model, model.spec.family.predictors.index(part))
+    if scale == "response":
+        name = name.replace("log odds of", "probability of").removeprefix("the log of ")
+    name = name.removeprefix("the ")
+    return name[0].upper() + name[1:]

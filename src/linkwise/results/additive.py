@@ -132,7 +132,7 @@ class AdditiveModel(FittedModel):
             )
         size, added = self.spec.rank, first_order(self.smoothed)
         count = size if size <= _MOST_FACTORED else min(self.spec.mean.layout.n_dense, size)
-        basis = self.coefficients.rows.dense[np.sort(self.spec.penalties.leaders[:count]), :count]
+        basis = self.coefficients.rows.expanded()[np.sort(self.spec.penalties.leaders[:count]), :count]
         added[:count, :count] += self.dispersion * second_order(
             self.smoothed, self.posterior.inverse[:count, :count], basis
         )

@@ -160,7 +160,7 @@ class FittedModel(ABC):
     def coefficients(self) -> LinearEstimands:
         parts = [predictor.coordinates for predictor in self.spec.predictors]
         if len(parts) == 1 and not self.spec.has_smooths:
-            return LinearEstimands(parts[0].to_reported, estimable=~parts[0].aliased)
+            return LinearEstimands(parts[0].rows, estimable=~parts[0].aliased)
         rows = linalg.block_diag(*(part.to_reported for part in parts))
         estimable = ~np.concatenate([part.aliased for part in parts])
         for placed in self.spec.penalties.placed:

@@ -231,3 +231,9 @@ class Predictions:
         """Rows with no label are each in a group of their own."""
         pairs = zip(self.target.spec.random, self.target.named, strict=True)
         return [term.factor.partition(self.rows) if named else np.arange(self.rows.n_rows) for term, named in pairs]
+
+
+def other_part(options: Mapping[str, Any]) -> str | None:
+    """The part that these options ask about, unless it is a mean of the response."""
+    part = str(options.get("part")).lower()
+    return part if part in _SCALES else None

@@ -10,10 +10,10 @@ import numpy as np
 
 from linkwise import limits
 from linkwise.arrays import Floats
-from linkwise.design.random_learning import RandomTerms
 from linkwise.design.roles import spoken
 from linkwise.design.smooths.formula import SmoothCall
 from linkwise.design.smooths.nesting import constrained, overlap
+from linkwise.design.smooths.random_learning import RandomTerms
 from linkwise.design.smooths.scan import WeightyRows
 from linkwise.design.smooths.terms import By, PenalisedTerm, RandomSmooth, SmoothTerm
 from linkwise.errors import DataError, OptionError, suggestion

@@ -98,7 +98,7 @@ class SmoothTerm(PenalisedTerm):
         slopes = times(slopes, by.values(rows)[:, None])
         if by.level is None:
             slopes += self.basis.matrix(x) * rows.slope(by.node)[:, None]
-        return slopes / self.unit
+        return np.asarray(slopes / self.unit)
 
     def reported(self, working: Floats) -> Floats:
         return np.asarray(self.rotation @ working / self.unit)

@@ -38,10 +38,9 @@ class WorkingModel:
     def _fixed(self) -> tuple[Floats, Floats, Floats]:
         """X'WZ, the modes u that each column of X would have as a response, and X'V^-1 X."""
         structure, x, elimination = self.problem.structure, self.problem.chunk.matrix, self.mode.elimination
-        against = structure.against(x, self.mode.terms.weight)
+        against, gram = self._products()
         scaled = structure.transformed(elimination.roots, against, transposed=True)
         modes = elimination.solve(scaled)
-        gram = x.gram(self.mode.terms.weight).matrix()
         information = gram - scaled @ modes.T
         if isinstance(x, Block) and (information.diagonal() < _CANCELLED * gram.diagonal()).any():
             # The effects all but absorb a column. A sum of squares keeps the digits that the difference lost.
@@ -49,6 +48,12 @@ class WorkingModel:
             left = x.expanded().T - fitted
             information = (left * self.mode.terms.weight) @ left.T + modes @ modes.T
         return against, modes, (information + information.T) / 2
+
+    def _products(self) -> tuple[Floats, Floats]:
+        problem, dispersion = self.problem, self.mode.conditional.dispersion
+        if not problem.is_normal or problem.chunk.others:
+            return problem.products(self.mode.terms.weight)
+        return problem.constant_products[0] / dispersion, problem.constant_products[1] / dispersion
 
     @property
     def fixed_information(self) -> Floats:

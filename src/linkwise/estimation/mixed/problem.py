@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -11,6 +12,7 @@ from linkwise.design.chunk import Chunk
 from linkwise.design.random import RandomTerm
 from linkwise.estimation.mixed.structure import Factor, Grouping, Structure, elimination_order
 from linkwise.families.base import Family
+from linkwise.families.response import weighted
 from linkwise.linalg.stacked import spans_of
 
 
@@ -86,6 +88,15 @@ class Problem:
         mean = origin[: self.chunk.x.n_columns]
         chunk = self.chunk.with_y(self.chunk.response.y - self.chunk.alone().eta(mean))
         return replace(self, chunk=replace(chunk, offset=None), origin=np.pad(mean, (0, len(origin) - len(mean))))
+
+    def products(self, weights: Floats) -> tuple[Floats, Floats]:
+        """X'WZ and X'WX."""
+        return self.structure.against(self.chunk.matrix, weights), self.chunk.matrix.gram(weights).matrix()
+
+    @cached_property
+    def constant_products(self) -> tuple[Floats, Floats]:
+        """Those of a linear model, at a dispersion of one."""
+        return self.products(weighted(np.ones(self.chunk.x.n_rows), self.chunk.response.mass))
 
     def fixed_part(self, coefficients: Floats) -> Floats:
         return self.chunk.eta(coefficients if self.origin is None else coefficients - self.origin)

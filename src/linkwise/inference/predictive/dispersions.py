@@ -7,14 +7,12 @@ import numpy as np
 
 from linkwise.arrays import Bools, Ints, Numbers
 from linkwise.families.base import Family
+from linkwise.inference.pearson import pearson_accuracy
 from linkwise.inference.predictive.quadrature import variance_ratio
 from linkwise.inference.predictive.response import ResponseDistribution, taken
 from linkwise.inference.wald import estimates
 from linkwise.results.base import FittedModel
-from linkwise.results.estimands import Scale
 from linkwise.results.estimators import is_additive, is_mixed
-
-_PLENTY = 100_000
 
 
 @dataclass(frozen=True)
@@ -42,8 +40,8 @@ class Dispersion:
             size = model.frame.n_observations
             return Dispersion(bias=1.0 if is_restricted or family.discrete else size / max(size - spent, 1))
         if family.estimates_dispersion:
-            excess = _excess_noise(model)
-            return Dispersion(model.df_resid / (1 + excess), bias=1 + excess / model.df_resid)
+            df, bias = pearson_accuracy(model)
+            return Dispersion(df, bias=bias)
         if not family.shape:
             return Dispersion()
         reported = model.auxiliary[family.shape_parameters[0].name]
@@ -67,20 +65,6 @@ class Dispersion:
             middle, trials=2.0
         )
         return replace(conditional, family=_rescaled(family, 1 / widening if narrows else widening))
-
-
-def _excess_noise(model: FittedModel) -> float:
-    """With the mean estimated, Pearson's dispersion has 1 + dispersion * V''(mu) / 2 times a chi-square's variance."""
-    if model.df_resid > _PLENTY or not model.frame.sample.in_memory:
-        return 0.0
-    family, chunk = model.family, model.frame.whole("The dispersion")
-    mu = Scale.of_mean(family).answer(model.eta(chunk))
-    bend = (family.variance(1.01 * mu) - 2 * family.variance(mu) + family.variance(0.99 * mu)) / (0.01 * mu) ** 2
-    precision = 1.0 if chunk.response.precision is None else chunk.response.precision
-    excess = np.average(
-        np.nan_to_num(model.dispersion * bend / (2 * precision), posinf=0.0), weights=chunk.response.frequency
-    )
-    return float(np.clip(excess, 0, max(model.df_resid / 3 - 1, 0)))
 
 
 def _rescaled(family: Family, factor: float) -> Family:

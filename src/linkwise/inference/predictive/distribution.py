@@ -11,6 +11,7 @@ from scipy import special
 
 from linkwise.arrays import Bools, Floats, Numbers
 from linkwise.design.rows import Rows
+from linkwise.errors import OptionError
 from linkwise.inference.intervals import Request, working_limits
 from linkwise.inference.predictive.averaging import ParameterUncertainty, averaged
 from linkwise.inference.predictive.dispersions import Dispersion
@@ -50,8 +51,8 @@ class PredictorUncertainty:
 
     @cached_property
     def holds_random_effects(self) -> bool:
-        model = self.model
-        return bool(self.predictor.variances(model.params, np.zeros_like(model.covariance)).any())
+        model, predictor = self.model, self.predictor
+        return predictor.has_own_variance and bool(predictor.variances(model.params, 0.0 * model.covariance).any())
 
     def limits(self, level: float) -> tuple[Floats, Floats]:
         return working_limits(self.model, self.predictor, self.found, Request.of(self.model, level, "wald"))
@@ -89,6 +90,8 @@ class PredictiveDistribution:
     def of(
         model: FittedModel, rows: Rows, options: Mapping[str, Any], weights: Any = None, trials: Any = None
     ) -> PredictiveDistribution:
+        if str(options.get("part") or "mean").lower() != "mean":
+            raise OptionError("A new observation comes from all the parts of the model together. Leave part= out.")
         distribution = ResponseFamily.of(model)
         sizes = new_sizes(model.frame, rows, distribution, weights, trials)
         return PredictiveDistribution(model, distribution, Dispersion.of(model), rows, sizes, options)

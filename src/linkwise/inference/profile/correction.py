@@ -6,7 +6,7 @@ import numpy as np
 
 from linkwise.arrays import Floats
 from linkwise.errors import MethodError
-from linkwise.inference.predictive.dispersions import Dispersion
+from linkwise.inference.pearson import pearson_accuracy
 from linkwise.inference.profile.held import Holder
 from linkwise.results.base import FittedModel
 from linkwise.results.estimands import Estimands
@@ -30,8 +30,8 @@ class Correction:
         assert observed is not None
         self._log_factor = 0.5 * np.linalg.slogdet(observed)[1] - np.linalg.slogdet(expected)[1]
         # Pearson's dispersion is low, and noisier than a chi-square, unless the response is normal.
-        known = Dispersion.of(model) if math.isfinite(self.likelihood.df) else Dispersion()
-        self.reference = known.df, math.sqrt(known.bias)
+        df, bias = pearson_accuracy(model) if math.isfinite(self.likelihood.df) else (math.inf, 1.0)
+        self.reference = df, math.sqrt(bias)
         """r* is a t on these degrees of freedom, times this factor."""
 
     def at(self, estimand: Estimands, params: Floats, root: float) -> float:

@@ -25,7 +25,8 @@ def sweep(
     if start is not None:
         step = start - likelihood.params
     points, found = likelihood.params + step, np.zeros(len(roots), dtype=bool)
-    inverses = np.tile(covariance, (len(roots), 1, 1)) if len(roots) * covariance.size <= _SECANT_CELLS else None
+    is_small = len(roots) * covariance.size <= _SECANT_CELLS and isinstance(covariance, np.ndarray)
+    inverses = np.tile(covariance, (len(roots), 1, 1)) if is_small else None
     active, last_score, last_size = np.arange(len(roots)), np.zeros_like(step), roots * roots
     last_rise = np.zeros(len(roots))
     for _ in range(_MOST_SWEEPS):

@@ -31,7 +31,7 @@ def smooth_table(model: AdditiveModel) -> Table:
     tests = np.column_stack(columns)
     return {
         "term": [term.label for term in terms],
-        "edf": edf,
+        "edf": np.where(edf < 1e-6, 0.0, edf),
         "ref_df": tests[:, 0],
         "statistic": tests[:, 1] / (tests[:, 0] if model.spec.family.estimates_dispersion else 1.0),
         "p_value": tests[:, 2],

@@ -22,6 +22,7 @@ from linkwise.present import labels, numbers
 from linkwise.present.plots.canvas import MOST_LABELS
 from linkwise.present.plots.effects import Curve, Effect, Points, Predictor
 from linkwise.present.results import INTERVALS
+from linkwise.results.targets import other_part
 
 _LIMITS = ("estimate", "conf_low", "conf_high")
 _WHOSE = frozendict(
@@ -50,12 +51,15 @@ class Scene:
         only_band = f"{bands['conf']}{'' if cut.is_continuous else 's'}." if len(bands) == 1 else ""
         return Effect(
             self._predictor(),
-            labels.mean_name(cut.model, self.scale),
+            labels.part_name(cut.model, self.scale, other_part(self.options)),
             self._curves(),
             [only_band, *self._about_settings(), *self._about_observations(), *self._about_data()],
             cut.by or "",
             bands,
-            is_binary=self._is_binary and self.scale == "response" and cut.is_continuous,
+            is_binary=self._is_binary
+            and not other_part(self.options)
+            and self.scale == "response"
+            and cut.is_continuous,
             is_stepped=self.prediction and self._predictive.distribution.family.discrete,
         )
 
@@ -136,7 +140,7 @@ class Scene:
         if (seen := self._seen) is None:
             return None
         own = seen.curve == place
-        if self.scale == "link" and self.cut.model.family.link.name != "identity":
+        if other_part(self.options) or (self.scale == "link" and self.cut.model.family.link.name != "identity"):
             return Points(seen.x[own]) if self.cut.is_continuous else None
         return Points(seen.x[own], seen.y[own], None if seen.mass is None else seen.mass[own] / np.median(seen.mass))
 
@@ -186,7 +190,7 @@ class Scene:
         if (seen := self._seen) is None:
             return
         design = self.cut.model.frame
-        if self.cut.rescales and self.scale == "response":
+        if self.cut.rescales and self.scale == "response" and not other_part(self.options):
             yield f"The data are scaled to the same {'offset' if design.spec.mean.offsets else 'exposure'}."
         if seen.rows.n_rows < design.n_rows:
             evenly = ", up to half of them of each outcome" if self._is_binary else ""

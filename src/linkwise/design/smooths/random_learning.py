@@ -37,7 +37,7 @@ class RandomTerms:
         limits.RANDOM_COLUMNS.check(len(layout.names), label)
         names = tuple("Intercept" if name == "(Intercept)" else name for name in layout.names)
         term = partial(RandomTerm, label, factor, _names(nodes), names, bar.correlated, bar.effects.variables)
-        expansion = layout.expansion()
+        expansion = layout.expansion().expanded()
         if not bar.effects.terms:
             return term(None, expansion)
         start = np.eye(len(expansion)) if bar.correlated else np.linalg.inv(expansion)

@@ -67,7 +67,7 @@ def test_difference_of_two_smooths(by_level):
 
 
 def test_a_simultaneous_band_holds_the_posterior_curves(grouped):
-    band = grouped.smooth_effect("s(x)", points=40, simultaneous=True, level=0.9)
+    band = grouped.smooth_effect("s(x)", points=40, simultaneous=True, level=0.9, unconditional=False)
     rows = grouped.model_matrix({"x": band["x"], "z": np.zeros(40)})[:, 2:11]
     curves = (
         np.random.default_rng(0).multivariate_normal(grouped.coef[2:11], grouped.vcov()[2:11, 2:11], 20_000) @ rows.T

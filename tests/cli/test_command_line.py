@@ -61,7 +61,7 @@ def same(records, table, columns=INTERVAL):
 def test_fit_prints_the_summary_and_the_intervals(run, fit):
     text = run("fit", *POISSON)
     assert text.startswith(str(fit.summary()).split("\n\nNote")[0])
-    assert "95% confidence intervals (profile likelihood)" in text
+    assert "95% confidence intervals (profile likelihood with the r* correction)" in text
 
 
 def test_advice_names_options_and_not_arguments(run):
@@ -76,8 +76,8 @@ def test_fit_reaches_the_inference(run, fit):
     same(found["estimates"], fit.estimate("-Intercept / x", 0.9, "wald"))
     same(found["tests"], fit.test("x = 0.4", "wald"), ["p_value"])
     same(found["anova"], fit.anova(3, "wald"), ["statistic"])
-    same(found["means"], fit.means("g", level=0.9))
-    same(found["slopes"], fit.slopes("x", level=0.9))
+    same(found["means"], fit.means("g", level=0.9, method="wald"))
+    same(found["slopes"], fit.slopes("x", level=0.9, method="wald"))
     assert (found["aic"], found["nobs"], found["method"]) == (fit.aic, 90, "wald")
 
 

@@ -126,7 +126,9 @@ def test_without_extra_zeros_the_fit_is_the_plain_one(terms):
     plain, inflated = (fit_of(f"y ~ {terms}", data, family="poisson", **more) for more in ({}, {"zero": "~ 1"}))
     assert inflated.coef[-1] == -np.inf
     assert inflated.loglik == pytest.approx(plain.loglik, abs=1e-4)
-    assert_allclose(*(columns(fit.predict(data[:3]), "estimate", "conf_low") for fit in (inflated, plain)), rtol=1e-3)
+    assert_allclose(
+        *(columns(fit.predict(data[:3], method="wald"), "estimate", "conf_low") for fit in (inflated, plain)), rtol=1e-3
+    )
     low, high = columns(inflated.confint("zero_(Intercept)"), "conf_low", "conf_high")
     assert low == -np.inf and -8 < high < -2
 

@@ -47,8 +47,8 @@ def ends(table):
 
 FOUND = {
     "shape": lambda fit: next(iter(fit.auxiliary.values())),
-    "x_profile": lambda fit: ends(fit.confint(["x"])),
-    "shape_profile": lambda fit: ends(fit.confint(["theta"])),
+    "x_profile": lambda fit: ends(fit.confint(["x"], method="profile")),
+    "shape_profile": lambda fit: ends(fit.confint(["theta"], method="profile")),
     "pscl_loglik": lambda fit: fit.loglik,
     "lr_g": lambda fit: fit.anova()["statistic"][1],
 }
@@ -81,7 +81,7 @@ def test_overall_means_as_pscl(case):
     ],
 )
 def test_robust_errors_as_sandwich(case, kind):
-    fit = fitted(case, cluster="id") if kind == "clustered" else fitted(case, vcov=kind)
+    fit = fitted(case, cluster="id", vcov="HC1") if kind == "clustered" else fitted(case, vcov=kind)
     # pscl's Hessian is by differences.
     assert_allclose(fit.se, FITS[case][kind], rtol=1e-6 if case == "negbin" else 1e-4)
 
@@ -104,7 +104,7 @@ def test_poisson_against_negative_binomial_halves_the_p_value():
 @pytest.mark.parametrize("case", CASES)
 def test_every_method_of_inference_roughly_agrees(case):
     fit, term = fitted(case), fitted(case).names[1]
-    profile, error = ends(fit.confint([term])), fit.se[1]
+    profile, error = ends(fit.confint([term], method="profile")), fit.se[1]
     # Where weights multiply the log-likelihood, the bootstrap still draws one response for each row.
     for method in ("wald", "rstar", "bootstrap")[: 2 if "weights" in CASES[case][2] else 3]:
         found = ends(fit.confint([term], method=method, replicates=119))

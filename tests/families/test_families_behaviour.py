@@ -121,7 +121,7 @@ def test_a_level_of_zeros_has_an_infinite_estimate_and_leaves_the_rest(name, col
         [*rest.coef, *rest.se, rest.loglik, rest.deviance],
         rtol=1e-6,
     )
-    assert_allclose(ends(fit.confint(["x"])), ends(rest.confint(["x"])), rtol=1e-6)
+    assert_allclose(ends(fit.confint(["x"])), ends(rest.confint(["x"], method="profile")), rtol=1e-6)
     low, high = ends(fit.confint(["gc"]))
     assert low == -np.inf
     assert -20 < high < -2

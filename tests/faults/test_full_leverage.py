@@ -57,7 +57,7 @@ def test_a_predictor_that_marks_out_clusters(data, options, term):
 
 @pytest.mark.parametrize("streamed", [False, True])
 def test_more_coefficients_than_clusters_keep_their_errors(data, streamed):
-    fit = lw.glm("y ~ x + factor(time) + name", data.lazy() if streamed else data, cluster="site")
+    fit = lw.glm("y ~ x + factor(time) + name", data.lazy() if streamed else data, cluster="site", vcov="HC1")
     dummies = [data[name].to_numpy()[:, None] == np.arange(1, size) for name, size in (("time", 15), ("site", 8))]
     x = np.column_stack([np.ones(240), data["x"], *dummies])
     pushed = np.linalg.pinv(x) * (data["y"].to_numpy() - x @ fit.coef)

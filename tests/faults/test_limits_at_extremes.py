@@ -7,8 +7,8 @@ import linkwise as lw
 
 
 def test_small_counts_keep_their_profile_beside_huge_ones():
-    alone = lw.glm("y ~ 1", {"y": [1, 2]}, "poisson").confint()
-    both = lw.glm("y ~ 0 + g", {"g": list("aabb"), "y": [1, 2, 1e15, 1e15 + 3e7]}, "poisson").confint()
+    alone = lw.glm("y ~ 1", {"y": [1, 2]}, "poisson").confint(method="profile")
+    both = lw.glm("y ~ 0 + g", {"g": list("aabb"), "y": [1, 2, 1e15, 1e15 + 3e7]}, "poisson").confint(method="profile")
     for end, side in (("conf_low", -1), ("conf_high", 1)):
         assert both[end][0] == approx(alone[end][0], abs=1e-4)
         assert both[end][1] - both["estimate"][1] == approx(side * 1.96 / np.sqrt(2e15), rel=1e-2)

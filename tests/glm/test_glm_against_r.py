@@ -20,7 +20,7 @@ def test_robust_errors_equal_sandwich(name):
     options = {"family": case["family"], "link": case["link"]}
     for kind, errors in case["robust"].items():
         close(lw.glm(case["formula"], DATA, vcov=kind, **options).se, errors, 1e-6)
-    clustered = lw.glm(case["formula"], DATA, cluster="site", **options)
+    clustered = lw.glm(case["formula"], DATA, cluster="site", vcov="HC1", **options)
     close(clustered.se, case["clustered"], 1e-6)
     assert set(clustered.coefficients()["df"]) == {11}
 

@@ -21,7 +21,8 @@ def test_an_all_zero_reference_level_leaves_the_fit_to_the_other_rows(options):
     close(fit.se, [np.nan, np.nan, np.nan, rest.se[2]])
     close([fit.deviance, fit.loglik], [rest.deviance, rest.loglik])
     names = ("estimate", "std_error", *LIMITS)
-    close(columns(fit.estimate("gc - gb"), *names), columns(rest.confint("gc"), *names), 1e-6)
+    expected = rest.confint("gc", method="wald" if {"vcov", "cluster"} & set(options) else "profile")
+    close(columns(fit.estimate("gc - gb"), *names), columns(expected, *names), 1e-6)
     assert "separation" in str(fit.summary()).lower()
 
 
@@ -109,7 +110,7 @@ def test_firth_limits_are_roots_of_the_penalised_profile():
 
 def test_the_summary_replaces_a_wald_test_that_misleads():
     fit = lw.glm("y ~ x", {"x": np.arange(20), "y": [0] * 9 + [1, 0] + [1] * 9}, "binomial")
-    assert fit.coefficients()["p_value"][1] > 0.1 > 1e-5 > fit.test("x = 0")["p_value"][0]
+    assert fit.coefficients()["p_value"][1] > 0.1 > 1e-5 > fit.test("x = 0", "lr")["p_value"][0]
     assert "likelihood" in str(fit.summary()).lower()
     assert "likelihood-ratio" not in str(lw.glm("count ~ x", DATA, "poisson").summary()).lower()
 

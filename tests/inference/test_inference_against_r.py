@@ -17,7 +17,9 @@ def case(request):
 
 def test_profile_limits_are_exact_roots(case):
     fit, expected = case
-    assert (np.abs(columns(fit.confint(), *LIMITS) - expected["profile"]) < 1e-7 * fit.se[:, None]).all()
+    assert (
+        np.abs(columns(fit.confint(method="profile"), *LIMITS) - expected["profile"]) < 1e-7 * fit.se[:, None]
+    ).all()
 
 
 @pytest.mark.parametrize("kind", ["lr_1", "score_1", "lr_2", "wald_2", "lr_3", "wald_3"])
@@ -43,12 +45,16 @@ def test_means_equal_emmeans():
 
 def test_contrasts_equal_emmeans():
     everything = ("estimate", "std_error", *LIMITS, "p_value")
-    ratios = RATES.contrasts("a", "ratio", within="b", adjust=None)
+    ratios = RATES.contrasts("a", "ratio", within="b", adjust=None, method="wald")
     assert list(ratios["term"]) == ["q / p", "r / p", "r / q"] * 2
     close(columns(ratios, *everything), EFFECTS["rate_ratios"], 1e-6)
-    odds = LOGISTIC.contrasts("a", "odds_ratio", reference="q", adjust="holm")
+    odds = LOGISTIC.contrasts("a", "odds_ratio", reference="q", adjust="holm", method="wald")
     close(columns(odds, "estimate", "std_error", "p_value"), EFFECTS["odds_ratios"], 1e-6)
-    close(columns(LOGISTIC.contrasts("a", adjust="bonferroni"), *everything), EFFECTS["risk_differences"], 1e-6)
+    close(
+        columns(LOGISTIC.contrasts("a", adjust="bonferroni", method="wald"), *everything),
+        EFFECTS["risk_differences"],
+        1e-6,
+    )
 
 
 def test_default_adjustment_is_near_tukeys():

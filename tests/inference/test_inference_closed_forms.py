@@ -120,7 +120,7 @@ def test_means_and_ratios_honour_the_exposure():
     totals, times = (DATA[name].reshape(-1, 3).sum(axis=0) for name in ("count", "time"))
     rates = totals / times
     close(fit.means("g", at={"time": 10})["estimate"], 10 * rates)
-    ratios = fit.contrasts("g", "ratio", reference="a", adjust=None)
+    ratios = fit.contrasts("g", "ratio", reference="a", adjust=None, method="wald")
     close(ratios["conf_high"], rates[1:] / rates[0] * np.exp(1.959963985 * np.sqrt(1 / totals[1:] + 1 / totals[0])))
 
 

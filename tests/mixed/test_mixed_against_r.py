@@ -40,7 +40,10 @@ def test_conditional_modes():
 
 def test_satterthwaite_f_tests_when_unbalanced():
     oats = {name: np.delete(values, [2, 16, 39, 40, 65]) for name, values in DATA["oats"].items()}
-    table, expected = lw.glmm("yield ~ nitro + Variety + (1 | Block/Variety)", oats).anova(), INFERENCE["oats"]
+    table, expected = (
+        lw.glmm("yield ~ nitro + Variety + (1 | Block/Variety)", oats).anova(method="wald"),
+        INFERENCE["oats"],
+    )
     assert_allclose(columns(table, "statistic"), expected["statistic"], rtol=1e-5)
     # The df of a joint test depend a little on the contrasts that span it.
     assert_allclose(columns(table, "df_resid"), expected["df"], rtol=1e-3)

@@ -16,7 +16,7 @@ def test_each_question_has_its_own_answer():
     eta, error, sd = fit.coef[0], fit.se[0], fit.auxiliary["sd(Intercept | herd)"]
     assert_allclose(columns(fit.predict(new, scale="link"), "estimate", "std_error"), [eta, error])
     wide = np.hypot(error, sd) * stats.norm.ppf([0.025, 0.975])
-    assert_allclose(limits(fit.predict(new, group="new")), special.expit(eta + wide))
+    assert_allclose(limits(fit.predict(new, group="new", method="wald")), special.expit(eta + wide))
 
     def average(eta, log_sd):
         return integrate.quad(lambda u: special.expit(eta + np.exp(log_sd) * u) * stats.norm.pdf(u), -12, 12)[0]
@@ -173,6 +173,6 @@ def test_a_variance_near_zero_does_not_blow_up_a_new_groups_interval():
     within -= within.mean(axis=1, keepdims=True)
     y = within + between / between.std(ddof=1) * np.sqrt(1.01 * within.var(axis=1, ddof=1).mean() / 6)
     fit = lw.glmm("y ~ 1 + (1 | g)", {"y": y.ravel(), "g": np.repeat(np.arange(12), 6)})
-    error, low, high = columns(fit.predict({"g": [99]}), "std_error", "conf_low", "conf_high")
+    error, low, high = columns(fit.predict({"g": [99]}, method="wald"), "std_error", "conf_low", "conf_high")
     assert fit.auxiliary["sd(Intercept | g)"] > 0
     assert 2.2 < (high - low) / (2 * error) < 2.6

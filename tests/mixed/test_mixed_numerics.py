@@ -93,7 +93,9 @@ def test_balanced_one_way_reml_is_the_analysis_of_variance(size):
     fit = lw.glmm("y ~ 1 + (1 | g)", {"y": y.ravel(), "g": np.repeat(np.arange(12), 5)})
     within, between = y.var(axis=1, ddof=1).mean(), y.mean(axis=1).var(ddof=1)
     assert_allclose(np.square(list(fit.auxiliary.values())), [between - within / 5, within], rtol=1e-6)
-    assert_allclose(limits(fit.confint()), stats.ttest_1samp(y.mean(axis=1), 0).confidence_interval(), rtol=1e-4)
+    assert_allclose(
+        limits(fit.confint(method="wald")), stats.ttest_1samp(y.mean(axis=1), 0).confidence_interval(), rtol=1e-4
+    )
     assert columns(fit.icc(method="wald"), "estimate") == pytest.approx(
         (between - within / 5) / (between + 0.8 * within)
     )

@@ -60,5 +60,7 @@ def test_a_separated_level_still_has_tests_and_predictions():
     new = {"x": [0, 0], "arm": ["a", "c"], "g": [1, 1]}
     ordinary, separated = limits(fit.predict(new))
     rest = lw.glmm("count ~ x + arm + (1 | g)", REST, "poisson")
-    assert_allclose(ordinary, limits(rest.predict({name: column[:1] for name, column in new.items()})), rtol=1e-4)
+    assert_allclose(
+        ordinary, limits(rest.predict({name: column[:1] for name, column in new.items()}, method="wald")), rtol=1e-4
+    )
     assert separated[0] == 0 < separated[1] < 0.2

@@ -162,7 +162,7 @@ def test_the_profile_and_parabola_cross_the_cut_off_at_their_limits(orings, ax):
     profile, parabola, cutoff = orings.plot_profile("temp", ax).lines
     assert_allclose(cutoff.get_ydata(), stats.chi2.ppf(0.95, 1))
     assert_allclose(parabola.get_ydata(), ((parabola.get_xdata() - orings.coef[1]) / orings.se[1]) ** 2, rtol=1e-6)
-    assert_allclose(np.interp(limits(orings.confint("temp")), *profile.get_data()), 3.8415, rtol=2e-3)
+    assert_allclose(np.interp(limits(orings.confint("temp", method="profile")), *profile.get_data()), 3.8415, rtol=2e-3)
 
 
 def test_methods_side_by_side_leave_out_the_invalid(orings, data, ax):

@@ -139,6 +139,9 @@ class Fit:
         """The covariance of the coefficients, with nan in the row and column of one that has no standard error."""
         model, unknown = self._model, np.isnan(self.se)
         covariance = model.coefficients.covariance(model.params, model.covariance)
+        if model.jackknife is not None:
+            ratios = self.se / np.sqrt(covariance.diagonal())
+            covariance *= np.outer(ratios, ratios)
         covariance[unknown] = covariance[:, unknown] = np.nan
         return (covariance + covariance.T) / 2
 
@@ -239,9 +242,9 @@ class Fit:
     ) -> Any:
         """Intervals for the coefficients, or for the coefficients, terms and auxiliary parameters that are named.
 
-        `method` is "profile", "rstar", "wald", "delta" or "bootstrap" (with `replicates` and `seed`). The default is
-        the best that is valid. `exponentiate` gives odds or rate ratios. With `adjust`, "max-t" or "bonferroni",
-        the coefficients' intervals hold all at once.
+        `method` is "rstar", "profile", "integrated", "wald", "delta" or "bootstrap" (with `replicates` and `seed`). The
+        default is the best that is valid. `exponentiate` gives odds or rate ratios. With `adjust`, "max-t" or
+        "bonferroni", the coefficients' intervals hold all at once.
         """
         request = Request.of(self._model, level, method, replicates, seed)
         return self._table(parameters.confint_table(self._model, terms, request, exponentiate, adjust))
@@ -276,8 +279,8 @@ class Fit:
     def test(self, hypotheses: str | Sequence[str], method: str | None = None, alternative: str = "two-sided") -> Any:
         """Tests a hypothesis such as "temp = -0.33", or a list of them jointly.
 
-        `method` is "lr", "wald", "score" or "rstar". `alternative` is "two-sided", or says that the left side is
-        "less" or "greater" than the right. `statistic` is chi-square or, where there is a `df_resid`, F.
+        `method` is "rstar", "lr", "integrated", "wald" or "score". `alternative` is "two-sided", or says that the left
+        side is "less" or "greater" than the right. `statistic` is chi-square or, where there is a `df_resid`, F.
         """
         side = choose("alternative", str(alternative).replace(".", "-").replace("_", "-"), ALTERNATIVES)
         if not (texts := as_list(hypotheses)):
@@ -285,7 +288,7 @@ class Fit:
         return self._table(hypothesis_table(self._model, texts, method, side))
 
     def anova(self, type: int = 2, method: str | None = None) -> Any:
-        """A test of each term, by `method` "lr", "wald" or "score".
+        """A test of each term, by `method` "lr", "integrated", "wald" or "score".
 
         Type 1 adds the terms in order. Type 2 tests each after all that do not contain it. Type 3 tests each after
         all others, averaged equally over the levels of the factors that it interacts with. Any smooths follow, with the
@@ -307,7 +310,7 @@ class Fit:
         new: Any = None,
         scale: str = "response",
         level: float = 0.95,
-        method: str | None = "wald",
+        method: str | None = None,
         simultaneous: bool = False,
         *,
         offset: Any = None,
@@ -318,13 +321,13 @@ class Fit:
     ) -> Any:
         """The mean, or with `scale="link"` the linear predictor, and its interval for each row of `new` or of the data.
 
-        `method` is "wald" (built on the link scale), "profile", "rstar", "bootstrap" or "delta". A `simultaneous`
+        `method` is as in `confint`, and the interval is built on the link scale unless it is "delta". A `simultaneous`
         band holds for all these rows at once. `offset` and `exposure` are for a model that was given them as arrays.
         With smooths it takes `unconditional=True`; with random effects `group="known"`, "typical", "new" or "average";
         and with further formulas `part="count"`, "zero" or "dispersion".
         """
         data = NewData.of(self._model, new, offset, exposure, **options)
-        request = Request.of(data.model, level, method, replicates, seed)
+        request = Request.of(data.model, level, method, replicates, seed, "means")
         return data.beside(
             prediction_table(data.model, data.rows, checked_scale(scale), request, simultaneous, data.options)
         )
@@ -337,7 +340,7 @@ class Fit:
         average: str = "grid",
         scale: str = "response",
         level: float = 0.95,
-        method: str | None = "wald",
+        method: str | None = None,
         replicates: int = 2000,
         seed: int | None = 0,
         **options: Any,
@@ -348,7 +351,7 @@ class Fit:
         `average="data"` puts every row of the data at that level and averages the predictions.
         """
         averages = Averages.of(self._model, as_list(by), at, average, options)
-        request = Request.of(averages.model, level, method, replicates, seed)
+        request = Request.of(averages.model, level, method, replicates, seed, "means")
         return self._table(means_table(averages, checked_scale(scale), request))
 
     def contrasts(
@@ -363,7 +366,7 @@ class Fit:
         average: str = "grid",
         scale: str = "response",
         level: float = 0.95,
-        method: str | None = "wald",
+        method: str | None = None,
         replicates: int = 2000,
         seed: int | None = 0,
         **options: Any,
@@ -376,7 +379,7 @@ class Fit:
         if not (compared := as_list(by)):
             raise OptionError("contrasts() needs the predictor whose levels it compares.")
         averages = Averages.of(self._model, [*compared, *as_list(within)], at, average, options)
-        request = Request.of(averages.model, level, method, replicates, seed)
+        request = Request.of(averages.model, level, method, replicates, seed, "effects")
         return self._table(contrast_table(averages, compared, checked_scale(scale), kind, reference, adjust, request))
 
     def slopes(
@@ -388,7 +391,7 @@ class Fit:
         average: str = "data",
         scale: str = "response",
         level: float = 0.95,
-        method: str | None = "wald",
+        method: str | None = None,
         replicates: int = 2000,
         seed: int | None = 0,
         **options: Any,
@@ -396,10 +399,10 @@ class Fit:
         """The change in the mean for each unit of `variable`, averaged over the data, or over each group of `by`.
 
         `at` sets predictors to given values first. `average="grid"` gives the slope of the grid's `means`.
-        The test is Wald's, of a zero slope.
+        The test is of a zero slope. It agrees with the default interval, and is otherwise Wald's.
         """
         averages = Averages.of(self._model, as_list(by), at, average, options)
-        request = Request.of(averages.model, level, method, replicates, seed)
+        request = Request.of(averages.model, level, method, replicates, seed, "effects")
         return self._table(slopes_table(averages, variable, checked_scale(scale), request))
 
     # New observations.
@@ -558,7 +561,7 @@ class Fit:
         points: int | None = None,
         level: float = 0.95,
         simultaneous: bool = False,
-        unconditional: bool = False,
+        unconditional: bool | None = None,
         derivative: int = 0,
     ) -> Any:
         """One smooth's part of the linear predictor, with a band. For a random effect, each group's.
@@ -569,7 +572,7 @@ class Fit:
             points: How many the grid has along each covariate.
             level: Of the band.
             simultaneous: Whether the band holds the whole curve, and not each point, with that probability.
-            unconditional: Whether to allow for the uncertainty of the smoothing parameters.
+            unconditional: True or False gives mgcv's band. By default the smoothness is integrated over.
             derivative: 1 for the slope of a smooth of one covariate, 2 for its curvature. For s(log(x)) they are in x.
         """
         return self._smooths_at(
@@ -585,7 +588,7 @@ class Fit:
         points: int | None = None,
         level: float = 0.95,
         simultaneous: bool = False,
-        unconditional: bool = False,
+        unconditional: bool | None = None,
         derivative: int = 0,
     ) -> Any:
         """The smooth `first` less the smooth `second`, such as "s(age):sexF" and "s(age):sexM", with a band.
@@ -678,7 +681,7 @@ class Fit:
         at: Mapping[str, Any] | None = None,
         scale: str = "response",
         level: float = 0.95,
-        method: str | None = "wald",
+        method: str | None = None,
         simultaneous: bool = False,
         prediction: bool = False,
         data: bool = True,
@@ -694,7 +697,7 @@ class Fit:
         """
         model, options = self._model.adjusted(**options)
         shown = checked_scale(scale), simultaneous, prediction, data, trials, options
-        return of_fit.effect(model, ax, variable, by, at, Request.of(model, level, method), *shown)
+        return of_fit.effect(model, ax, variable, by, at, Request.of(model, level, method, about="means"), *shown)
 
     def plot_coefficients(
         self,
@@ -766,7 +769,7 @@ class Fit:
         derivative: int = 0,
         level: float = 0.95,
         simultaneous: bool = False,
-        unconditional: bool = False,
+        unconditional: bool | None = None,
     ) -> Axes:
         """One smooth's part of the linear predictor: a curve with its band, a map if it has two covariates, or a
         caterpillar if it is a random effect.

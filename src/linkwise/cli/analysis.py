@@ -10,7 +10,7 @@ from linkwise.cli.values import read_at
 from linkwise.cli.wording import in_options
 from linkwise.data.tables import Table
 from linkwise.errors import OptionError, choose
-from linkwise.inference.hypotheses import chosen_test
+from linkwise.inference.hypotheses import TESTS, chosen_test
 from linkwise.inference.parameters import shown_intervals
 from linkwise.present.document import Lines, grid
 from linkwise.present.results import intervals_caption, limit_headings, ratio_name, tests_grid
@@ -20,6 +20,7 @@ _METHODS = frozendict(
     {
         "wald": ("wald", "wald"),
         "delta": ("delta", "wald"),
+        "integrated": ("integrated", "integrated"),
         "profile": ("profile", "lr"),
         "lr": ("profile", "lr"),
         "score": (None, "score"),
@@ -115,20 +116,20 @@ class Analysis:
 
     def _tests(self, results: Results, summary: Summary) -> None:
         if self.test:
-            method = chosen_test(summary.model, self._test)
+            method = chosen_test(summary.model, self._test, TESTS[:-1] if self.joint and len(self.test) > 1 else TESTS)
             sets = [self.test] if self.joint else [[hypothesis] for hypothesis in self.test]
             table = joined([plain(self.fit.test(list(hypotheses), method, self.alternative)) for hypotheses in sets])
             side = "" if self.alternative == "two-sided" else f" against the left side being {self.alternative}"
             results.add("tests", table, tests_grid(f"Tests{side}", table, method))
         if self.anova:
             # r* is for one quantity, and a term may have many.
-            method = chosen_test(summary.model, "lr" if self._test == "rstar" else self._test)
+            method = chosen_test(summary.model, "lr" if self._test == "rstar" else self._test, TESTS[:-1])
             table = plain(self.fit.anova(int(self.anova), method))
             results.add("anova", table, tests_grid(f"Type {self.anova} tests by term", table, method))
 
     def _effects(self, results: Results, summary: Summary) -> None:
         at = read_at(self.at, summary.model) or None
-        shared: dict[str, Any] = {"at": at, "level": self.level, "method": self._interval or "wald", **self._drawing}
+        shared: dict[str, Any] = {"at": at, "level": self.level, "method": self._interval, **self._drawing}
         found: dict[str, tuple[str, Table]] = {}
         if self.means:
             found["means"] = "Adjusted means", plain(self.fit.means(list(self.means), **shared))

@@ -16,7 +16,7 @@ lazy from linkwise.data.folders import expanded
 lazy from linkwise.present.files import PAGES, PICTURES, picture, writable, write
 lazy from linkwise.present.plots.canvas import offscreen
 
-_INTERVALS = "profile, rstar, wald, delta or bootstrap"
+_INTERVALS = "profile, rstar, integrated, wald, delta or bootstrap"
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -74,9 +74,7 @@ def fit(data: str, formula: str, layout: str, **options: Any) -> None:
     default="confidence",
     help="For the mean (default), or for a new observation.",
 )
-@shared.method(
-    f"For the mean: {_INTERVALS} (default: wald). For an observation: predictive (default), plugin or envelope."
-)
+@shared.method(f"For the mean: {_INTERVALS}. For an observation: predictive (default), plugin or envelope.")
 @shared.level
 @shared.band
 @shared.trials
@@ -110,7 +108,7 @@ def predict(
 @click.option("--interval", type=shared.one_of("confidence", "prediction"), hidden=True)
 @shared.trials
 @click.option("--no-data", is_flag=True, help="Leave out the data.")
-@shared.method(f"For the band: {_INTERVALS}.  [default: wald]")
+@shared.method(f"For the band: {_INTERVALS}.  [default: by the model]")
 @shared.level
 @shared.band
 @shared.model

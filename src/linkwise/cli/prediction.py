@@ -8,6 +8,7 @@ from linkwise.cli.analysis import describe, own_columns
 from linkwise.cli.results import Results, plain
 from linkwise.cli.values import combinations, read_at
 from linkwise.errors import OptionError
+from linkwise.inference.defaults import default_method
 from linkwise.present import numbers
 from linkwise.present.document import grid
 from linkwise.present.results import intervals_caption, limit_headings
@@ -45,7 +46,9 @@ def _require_all(fit: Fit, given: Any) -> None:
 def _means(fit: Fit, rows: Any, level: float, options: dict[str, Any]) -> tuple[Any, str, str]:
     if options.pop("trials", None) is not None:
         raise OptionError("--trials is for a new observation. Add --interval prediction.")
-    method = options.setdefault("method", "wald").lower()
+    method = options.get(
+        "method", "wald" if options.get("unconditional") else default_method(fit._model, "means")
+    ).lower()
     table = fit.predict(rows, level=level, **options)
     subject = "Linear predictor" if options["scale"] == "link" else "Mean"
     return (

@@ -12,6 +12,7 @@ from linkwise.inference.wald import estimates
 from linkwise.progress import track
 from linkwise.results.base import FittedModel
 from linkwise.results.estimands import Estimands
+lazy from linkwise.inference.integrated.mixture import posterior_mixture
 
 _BATCH = 256
 
@@ -41,6 +42,9 @@ def summary_table(model: FittedModel) -> Table:
     """The coefficient table, with the signed root of the likelihood-ratio test wherever Wald's would mislead."""
     table = coefficient_table(model)
     table["likelihood_ratio"] = replaced = np.zeros(len(table["term"]), dtype=bool)
+    if model.random is not None:
+        table["statistic"], df = signed_statistics(model, tabled(model)[1], "integrated")
+        table["df"], table["p_value"] = np.full(len(replaced), df, dtype=float), p_values(table["statistic"], df)
     if model.default_method != "profile":
         return table
     coefficients = tabled(model)[1]
@@ -83,3 +87,8 @@ def _suspects(model: FittedModel, coefficients: Estimands, wald: Floats) -> Bool
         wald[suspects], p_values(np.sqrt(np.maximum(rise, 0.0)), likelihood.df)
     )
     return suspects
+
+
+def is_integrated(model: FittedModel) -> bool:
+    """Whether the tests of `summary_table` average over the variances."""
+    return model.random is not None and posterior_mixture(model) is not None

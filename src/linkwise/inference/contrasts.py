@@ -15,7 +15,7 @@ from linkwise.errors import MethodError, OptionError, choose, suggestion
 from linkwise.families.links import LINKS, Link
 from linkwise.inference.averages import Averages
 from linkwise.inference.grids import taken
-from linkwise.inference.hypotheses import signed_statistics
+from linkwise.inference.hypotheses import default_statistics, signed_statistics
 from linkwise.inference.intervals import Request, interval_table
 from linkwise.inference.multiplicity import Adjustment
 from linkwise.inference.reference import p_values
@@ -80,8 +80,9 @@ def means_table(averages: Averages, scale: Literal["response", "link"], request:
 def slopes_table(averages: Averages, variable: str, scale: Literal["response", "link"], request: Request) -> Table:
     model, slopes = averages.model, averages.slopes(variable, scale)
     table = interval_table(model, slopes, request)
-    table["statistic"] = table["estimate"] / table["std_error"]
-    table["p_value"] = p_values(table["statistic"], model.reference_df(slopes))
+    test = request.test if request.is_default or request.method == "integrated" else "wald"
+    table["statistic"], df = default_statistics(model, slopes, test)
+    table["p_value"] = p_values(table["statistic"], df)
     return beside(averages.model, averages.shown(), {"term": [variable] * slopes.size} | table)
 
 
@@ -116,11 +117,9 @@ def contrast_table(
         differences = _Differences(means, link, first, second, answer, undo).simplified(model.params)
         if not on_link or np.isfinite(model.settle(differences).values).all():
             break
-    adjustment = Adjustment(model, differences, adjust)
+    adjustment = Adjustment(request.correlated(model), differences, adjust)
     table = interval_table(model, differences, request, adjustment.critical_value(request.level))
-    statistics, df = signed_statistics(
-        model, differences, {"profile": "lr", "rstar": "rstar"}.get(request.method, "wald")
-    )
+    statistics, df = (default_statistics if request.is_default else signed_statistics)(model, differences, request.test)
     irregular = estimates(model, differences).irregular
     if irregular is not None and model.errors == "model" and not differences.not_profilable:
         # Equal means are equal on the scale of the link too, where the hypothesis is easier to meet.

@@ -12,6 +12,7 @@ from linkwise.data.tables import Table
 from linkwise.design.rows import Rows
 from linkwise.errors import ConvergenceError, DataError, MethodError, as_list, choose
 from linkwise.inference.bootstrap import checked_count
+from linkwise.inference.defaults import default_method
 from linkwise.inference.intervals import METHODS, Request, interval_table
 from linkwise.inference.predictions import prediction_table
 from linkwise.inference.predictive import tables
@@ -85,13 +86,17 @@ class Experiment:
 
     def lines(self, methods: Sequence[str] = (*METHODS, *tables.METHODS)) -> list[Line]:
         """The delta method is Wald's for a coefficient, so it is tried only for means."""
+        if default_method(self.model, "means") != "integrated":
+            methods = [method for method in methods if method != "integrated"]
         lines = [
             Line("parameter", method) for method in methods if method in METHODS and method != "delta" and self.terms
         ]
         if self.rows is None:
             return lines
         lines += [Line("mean", method) for method in methods if method in METHODS]
-        lines += [Line("band", "wald")] * (self.rows.n_rows > 1 and "wald" in methods)
+        lines += [
+            Line("band", method) for method in ("wald", "integrated") if self.rows.n_rows > 1 and method in methods
+        ]
         return lines + [Line("prediction", method) for method in methods if method in tables.METHODS]
 
     def labels(self, target: str) -> list[str]:
@@ -149,7 +154,7 @@ class Experiment:
             return results
         shared = Request.of(refit.adjusted(**self.options)[0], self.level, None, self.replicates, seed)
         for line, result in zip(lines, results, strict=True):
-            for at, found in self._attempts(refit, truth, line, replace(shared, method=line.method)):
+            for at, found in self._attempts(refit, truth, line, replace(shared, method=line.method, is_default=False)):
                 result[:, at] = found
         return results
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -13,6 +14,7 @@ from linkwise.estimation.newton import Solution
 from linkwise.estimation.objective import Objective
 from linkwise.formula.parser import parse
 from linkwise.formula.tree import Chain, Node
+from linkwise.inference.defaults import FAILURES, default_method
 from linkwise.inference.duals import Dual, evaluate
 from linkwise.inference.expressions import expression_estimand
 from linkwise.inference.profile.correction import Correction
@@ -23,13 +25,15 @@ from linkwise.linalg.cholesky import cholesky, damped_cholesky, ordered_cholesky
 from linkwise.progress import track
 from linkwise.results.base import FittedModel
 from linkwise.results.estimands import Estimands, SmoothEstimands
+lazy from linkwise.inference.integrated.mixture import Marginals, joint_chi_square, posterior_mixture
 
-TESTS = ("lr", "wald", "score", "rstar")
+TESTS = ("lr", "wald", "score", "integrated", "rstar")
 
 
 def chosen_test(model: FittedModel, method: str | None, offered: Sequence[str] = TESTS) -> str:
     if method is None:
-        return "lr" if model.default_method == "profile" else "wald"
+        best = default_method(model)
+        return best if best in offered else "lr"
     chosen = choose("method", method, TESTS)
     if chosen not in offered:
         raise MethodError('r* corrects a test of one quantity, not a joint test. Use method="lr".')
@@ -38,18 +42,25 @@ def chosen_test(model: FittedModel, method: str | None, offered: Sequence[str] =
 
 def hypothesis_table(model: FittedModel, texts: Sequence[str], method: str | None, alternative: str) -> Table:
     """One row: the test of all the hypotheses together."""
-    method = chosen_test(model, method, TESTS if len(texts) == 1 else TESTS[:-1])
+    is_default, method = method is None, chosen_test(model, method, TESTS if len(texts) == 1 else TESTS[:-1])
     gaps = [_gap(model, parse(text)) for text in texts]
     for text, gap in zip(texts, gaps, strict=True):
         if gap.estimable is not None and not gap.estimable[0]:
             raise MethodError(f"'{text}' cannot be tested, as aliased columns leave it undetermined. See summary().")
-        if method == "wald" and (irregular := model.settle(gap).irregular) is not None and irregular.any():
+        if (
+            method in ("wald", "integrated")
+            and (irregular := model.settle(gap).irregular) is not None
+            and irregular.any()
+        ):
+            if is_default and model.errors == "model":
+                method = "lr"
+                continue
             raise MethodError(
                 f"'{text}' has no Wald test, as its estimate is infinite or on a boundary. Use method=\"lr\"."
             )
     if len(gaps) == 1:
         values, errors, _ = estimates(model, gaps[0])
-        roots, df = signed_statistics(model, gaps[0], method)
+        roots, df = (default_statistics if is_default else signed_statistics)(model, gaps[0], method)
         table = {"estimate": values, "std_error": errors, "signed_root": roots, "statistic": roots**2, "df": [1.0]}
         return {"term": list(texts), **table, **denominator(df), "p_value": p_values(roots, df, alternative)}
     if alternative != "two-sided":
@@ -73,7 +84,10 @@ def denominator(df: Numbers | Sequence[float]) -> Table:
 def signed_statistics(model: FittedModel, estimands: Estimands, method: str) -> tuple[Floats, Numbers]:
     """For each estimand a statistic that is normal or t if it is zero, and the degrees of freedom."""
     values, errors, irregular = estimates(model, estimands)
-    if method == "wald":
+    if method == "integrated" and (mixture := posterior_mixture(model)) is not None:
+        marginals = Marginals(mixture, estimands)
+        return np.where(marginals.usable & ~np.isnan(errors), marginals.normal_scores(), values / errors), math.inf
+    if method in ("wald", "integrated"):
         return values / errors, model.reference_df(estimands)
     holder = Holder(likelihood := model.profiled(estimands)[0])
     correction = Correction(model, holder) if method == "rstar" else None
@@ -95,6 +109,22 @@ def signed_statistics(model: FittedModel, estimands: Estimands, method: str) -> 
     return roots / widening, df
 
 
+def default_statistics(model: FittedModel, estimands: Estimands, method: str) -> tuple[Floats, Numbers]:
+    """Where r* fails, the next method serves, as it does for an interval."""
+    for attempt in ("rstar", "lr") if method == "rstar" else ():
+        with suppress(*FAILURES):
+            return signed_statistics(model, estimands, attempt)
+    return signed_statistics(model, estimands, "wald" if method == "rstar" else method)
+
+
+def joint_wald(model: FittedModel, estimands: Estimands, method: str) -> tuple[float, float]:
+    """The chi-square by "wald" or "integrated", and the denominator degrees of freedom."""
+    mixture = posterior_mixture(model) if method == "integrated" else None
+    if mixture is not None and not math.isnan(chi_square := joint_chi_square(mixture, estimands)):
+        return chi_square, math.inf
+    return wald_statistic(model, estimands), model.joint_df(estimands.at(model.params)[1])
+
+
 def wald_statistic(model: FittedModel, estimands: Estimands) -> float:
     """nan if the covariance is singular, as it is with fewer clusters than hypotheses."""
     values, jacobian = estimands.at(model.params)
@@ -104,7 +134,8 @@ def wald_statistic(model: FittedModel, estimands: Estimands) -> float:
     factor = cholesky(covariance) if np.isfinite(covariance).all() else None
     if factor is None or (factor.pivots() <= 1e-12 * covariance.diagonal().min(initial=math.inf)).any():
         return math.nan
-    return float(values @ factor.solve(values))
+    scale = 1.0 if model.jackknife is None else model.jackknife.joint_reference(jacobian)[0]
+    return scale * float(values @ factor.solve(values))
 
 
 def score_statistic(objective: Objective, params: Floats, dispersion: float) -> float:
@@ -127,8 +158,9 @@ def _null_fit(holder: Holder, estimands: Estimands) -> Solution:
 
 
 def _joint(model: FittedModel, gaps: Estimands, method: str) -> tuple[float, int, float]:
-    if method == "wald" or not (holder := Holder(model.profiled(gaps)[0])).resolves:
-        return wald_statistic(model, gaps), gaps.size, model.joint_df(gaps.at(model.params)[1])
+    if method in ("wald", "integrated") or not (holder := Holder(model.profiled(gaps)[0])).resolves:
+        chi_square, df = joint_wald(model, gaps, method)
+        return chi_square, gaps.size, df
     likelihood, held = holder.likelihood, _null_fit(holder, gaps)
     if method == "score":
         return score_statistic(likelihood.objective, held.params, likelihood.dispersion), gaps.size, likelihood.df

@@ -1,20 +1,24 @@
 """An interval for any estimands, by any method."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import special
 
 from linkwise.arrays import Floats, Numbers
 from linkwise.data.tables import Table
 from linkwise.errors import MethodError, choose
 from linkwise.inference.bootstrap import Bootstrap
+from linkwise.inference.defaults import FAILURES, Subject, default_method
 from linkwise.inference.profile import profile_limits
 from linkwise.inference.reference import checked_level, critical_value
 from linkwise.inference.wald import Estimated, estimates, symmetric
 from linkwise.results.base import FittedModel
 from linkwise.results.estimands import Estimands, LinearEstimands
+lazy from linkwise.inference.integrated.mixture import Marginals, moment_matched, posterior_mixture
 
-METHODS = ("wald", "delta", "profile", "rstar", "bootstrap")
+METHODS = ("wald", "delta", "integrated", "profile", "rstar", "bootstrap")
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,10 +33,24 @@ class Request:
 
     @staticmethod
     def of(
-        model: FittedModel, level: float, method: str | None, replicates: int = 2000, seed: int | None = 0
+        model: FittedModel,
+        level: float,
+        method: str | None,
+        replicates: int = 2000,
+        seed: int | None = 0,
+        about: Subject = "parameters",
     ) -> Request:
-        chosen = model.default_method if method is None else choose("method", method, METHODS)
+        chosen = default_method(model, about) if method is None else choose("method", method, METHODS)
         return Request(checked_level(level), chosen, Bootstrap(model, replicates, seed), method is None)
+
+    @property
+    def test(self) -> str:
+        """The test that agrees with these intervals."""
+        return {"profile": "lr", "delta": "wald", "bootstrap": "wald"}.get(self.method, self.method)
+
+    def correlated(self, model: FittedModel) -> FittedModel:
+        """The model whose covariance says how the estimands' errors go together."""
+        return moment_matched(model) if self.method == "integrated" else model
 
     def or_else(self, method: str) -> Request:
         """With another default."""
@@ -67,6 +85,15 @@ def working_limits(
     model: FittedModel, estimands: Estimands, found: Estimated, request: Request, critical: Numbers | None = None
 ) -> tuple[Floats, Floats]:
     """The limits before they are mapped to the scale of the answer."""
+    if request.method == "integrated":
+        return _integrated_limits(model, estimands, found, request, critical)
+    if request.is_default and request.method == "rstar":
+        for method in ("rstar", "profile"):
+            with suppress(*FAILURES):
+                return working_limits(
+                    model, estimands, found, replace(request, method=method, is_default=False), critical
+                )
+        request = replace(request, method="wald")
     if request.method in ("wald", "delta"):
         pointwise = critical_value(request.level, model.reference_df(estimands)) if critical is None else critical
         lows, highs = symmetric(found.values, found.errors, pointwise)
@@ -85,6 +112,23 @@ def working_limits(
         return request.bootstrap.limits(estimands, found, request.level)
     shared = None if critical is None else float(np.max(critical))
     return profile_limits(model, estimands, request.level, corrected=request.method == "rstar", critical=shared)
+
+
+def _integrated_limits(
+    model: FittedModel, estimands: Estimands, found: Estimated, request: Request, critical: Numbers | None
+) -> tuple[Floats, Floats]:
+    """A `critical` value is a normal score, which gives each estimand's own level."""
+    wald = replace(request, method="wald")
+    if (mixture := posterior_mixture(model)) is None:
+        return working_limits(model, estimands, found, wald, critical)
+    marginals = Marginals(mixture, estimands)
+    tail = (1 - request.level) / 2 if critical is None else float(special.ndtr(-np.max(critical)))
+    lows, highs = marginals.limits(tail)
+    lows, highs = np.minimum(lows, found.values), np.maximum(highs, found.values)
+    if (left := np.flatnonzero(~marginals.usable | np.isinf(found.values))).size:
+        rest = estimands.take(left)
+        lows[left], highs[left] = working_limits(model, rest, estimates(model, rest), wald, critical)
+    return lows, highs
 
 
 def _widened_profile(model: FittedModel, estimands: Estimands, level: float) -> tuple[Floats, Floats]:

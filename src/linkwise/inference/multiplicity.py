@@ -1,5 +1,7 @@
 """Adjusts p-values and intervals for the number of comparisons."""
 
+import math
+
 import numpy as np
 
 from linkwise.arrays import Floats, Numbers
@@ -51,4 +53,5 @@ class Adjustment:
             return None
         estimable = self._estimands.estimable
         count = self._estimands.size if estimable is None else max(int(estimable.sum()), 1)
-        return critical_value(1 - (1 - level) / count, self._model.reference_df(self._estimands))
+        df = math.inf if self._model.has_normal_scores else self._model.reference_df(self._estimands)
+        return critical_value(1 - (1 - level) / count, df)

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from linkwise.data.tables import Table
-from linkwise.errors import ConvergenceError, OptionError, as_list, suggestion
+from linkwise.errors import OptionError, as_list, suggestion
 from linkwise.formula.parser import parse
 from linkwise.inference.coefficients import tabled
+from linkwise.inference.defaults import FAILURES, default_method
 from linkwise.inference.expressions import callable_estimand, expression_estimand, known_names
 from linkwise.inference.intervals import Request, interval_table, stacked
 from linkwise.inference.multiplicity import Adjustment
@@ -35,7 +36,9 @@ def confint_table(
     coefficients = model.coefficients.take(np.array([places[name] for name in names if name in places], dtype=np.intp))
     if exponentiate:
         coefficients.scale = EXPONENTIAL
-    critical = Adjustment(model, coefficients, adjust).critical_value(request.level)
+    critical = Adjustment(request.correlated(model) if adjust else model, coefficients, adjust).critical_value(
+        request.level
+    )
     tables = [interval_table(model, coefficients, request, critical)] if coefficients.size or not names else []
     tables += [_interval(model, name, request) for name in names if name not in places]
     order = np.argsort(np.argsort([name not in places for name in names], kind="stable"))
@@ -64,10 +67,13 @@ def shown_intervals(
     if method is not None:
         return by(method)
     is_auxiliary = bool(names) and all(name in model.auxiliary for name in names or ())
-    best = model.auxiliary_method if is_auxiliary else model.default_method
-    if best == "profile" and len(model.tabled) <= _MOST_PROFILED:
-        with suppress(ConvergenceError):
-            return by(best)
+    best = model.auxiliary_method if is_auxiliary else default_method(model)
+    if best == "integrated":
+        return by(best)
+    for attempt in ("rstar", "profile")[best != "rstar" :] if best != "wald" else ():
+        with suppress(*FAILURES):
+            if len(model.tabled) <= _MOST_PROFILED:
+                return by(attempt)
     return by("wald")
 
 

@@ -11,6 +11,7 @@ from linkwise.inference.simultaneous import LargestT
 from linkwise.linalg.threads import parallel_map
 from linkwise.results.base import FittedModel
 from linkwise.results.estimands import Estimands
+lazy from linkwise.inference.integrated.mixture import posterior_mixture
 
 
 def checked_scale(scale: str) -> Literal["response", "link"]:
@@ -35,10 +36,12 @@ def prediction_table(
         )
     if simultaneous:
         predictors = list(map(predictor, parts))
-        critical = LargestT(model, predictors).critical_value(request.level)
+        critical = LargestT(request.correlated(model), predictors).critical_value(request.level)
         tables = [interval_table(model, part, request, critical) for part in predictors]
     else:
+        if request.method == "integrated":
+            posterior_mixture(model)  # Before the threads, which would each work it out.
         # The other methods have threads of their own.
-        each: Any = parallel_map if request.method in ("wald", "delta") else map
+        each: Any = parallel_map if request.method in ("wald", "delta", "integrated") else map
         tables = list(each(lambda part: interval_table(model, predictor(part), request), parts))
     return stacked(tables) | model.predictions(rows, **options).notes()

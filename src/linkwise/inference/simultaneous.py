@@ -31,7 +31,8 @@ class LargestT:
         self.count = sum(part.size for part in parts)
         marks = [estimates(model, part).irregular for part in parts]
         self._n_irregular = sum(int(marked.sum()) for marked in marks if marked is not None)
-        self.df = min((float(np.nanmin(model.reference_df(part))) for part in self._parts), default=model.wald_df)
+        each = (float(np.nanmin(model.reference_df(part))) for part in self._parts)
+        self.df = math.inf if model.has_normal_scores else min(each, default=model.wald_df)
         self.rank, rows_of = self._principal_rows()
         self._reach = self._largest(rows_of) if self.rank else np.ones(1)
 

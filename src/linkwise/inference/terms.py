@@ -15,7 +15,7 @@ from linkwise.design.predictor import Predictor
 from linkwise.errors import MethodError, OptionError
 from linkwise.estimation.newton import minimise
 from linkwise.estimation.subspace import Subspace
-from linkwise.inference.hypotheses import TESTS, chosen_test, denominator, score_statistic, wald_statistic
+from linkwise.inference.hypotheses import TESTS, chosen_test, denominator, joint_wald, score_statistic
 from linkwise.inference.profile.held import Holder
 from linkwise.inference.reference import joint_test
 from linkwise.linalg.cholesky import damped_cholesky
@@ -56,6 +56,9 @@ def anova_table(model: FittedModel, kind: int | str, method: str | None) -> Tabl
     more = smooths | {"df": smooths["ref_df"]} | denominator(np.full(count, model.wald_df))
     headings = list(dict.fromkeys([*table, *denominator(np.array([model.wald_df]))]))[1:]
     numbers = {name: np.append(table.get(name, []), more.get(name, [np.nan] * count)) for name in headings}
+    if "df_resid" in numbers and "df_resid" not in table:
+        numbers["df_resid"] = np.append(np.full(len(table["term"]), np.inf), more["df_resid"])
+        numbers["statistic"][: len(table["term"])] /= table["df"]
     return {"term": [*table["term"], *smooths["term"]]} | numbers
 
 
@@ -75,13 +78,13 @@ def omnibus_table(model: FittedModel, method: str | None) -> Table:
 
 def _table(model: FittedModel, comparisons: Iterator[_Comparison], method: str | None) -> Table:
     chosen = chosen_test(model, method, TESTS[:-1])
-    tester = None if chosen == "wald" or not Holder(model.likelihood()).resolves else _Refitter(model)
+    tester = None if chosen in ("wald", "integrated") or not Holder(model.likelihood()).resolves else _Refitter(model)
     labels, rows = [], []
     for label, smaller, larger in comparisons:
         count, (chi_square, df) = len(smaller) - len(larger), (math.nan, model.wald_df)
         if count and model.dispersion > 0:
             chi_square, df = (
-                _wald(model, smaller, larger) if tester is None else tester.compare(smaller, larger, chosen)
+                _wald(model, smaller, larger, chosen) if tester is None else tester.compare(smaller, larger, chosen)
             )
             if math.isnan(chi_square) and method is None and tester is None and model.errors == "model":
                 # An infinite estimate has no Wald test.
@@ -158,7 +161,7 @@ def _shares(own: Piece, piece: Piece) -> Any:
     return reduce(sparse.kron, factors, sparse.eye_array(1))
 
 
-def _wald(model: FittedModel, smaller: Floats, larger: Floats) -> tuple[float, float]:
+def _wald(model: FittedModel, smaller: Floats, larger: Floats, method: str) -> tuple[float, float]:
     rows = smaller
     if len(larger):
         # What the smaller model adds, made uncorrelated with what both leave out (Fox & Weisberg 2019, section 5.3).
@@ -166,7 +169,7 @@ def _wald(model: FittedModel, smaller: Floats, larger: Floats) -> tuple[float, f
     tested = LinearEstimands(rows)
     if (irregular := model.settle(tested).irregular) is not None and irregular.any():
         return math.nan, model.wald_df
-    return wald_statistic(model, tested), model.joint_df(rows)
+    return joint_wald(model, tested, method)
 
 
 class _Refitter:

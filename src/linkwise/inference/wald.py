@@ -20,6 +20,8 @@ class Estimated(NamedTuple):
 def estimates(model: FittedModel, estimands: Estimands) -> Estimated:
     values, irregular = model.settle(estimands)
     errors = np.sqrt(np.maximum(estimands.variances(model.params, model.covariance), 0.0))
+    if model.jackknife is not None:
+        errors /= model.jackknife.reference(estimands, model.params)[0]
     if model.full_leverage is not None:
         errors[model.full_leverage.affects(estimands, model.params)] = np.nan
     if irregular is not None:

@@ -137,3 +137,11 @@ def covariance_root(covariance: Floats) -> Floats:
     units = np.where(errors > 0, errors, 1.0)
     sizes, vectors = np.linalg.eigh(covariance / units / units[:, None])
     return np.asarray(errors[:, None] * vectors * np.sqrt(np.maximum(sizes, 0)))
+
+
+def explained_covariance(covariance: Floats, marked: Bools) -> Floats:
+    """The part of a covariance that would go if the marked variables were known."""
+    own = np.flatnonzero(marked & (covariance.diagonal() > 0))
+    if not own.size:
+        return np.zeros(covariance.shape)
+    return np.asarray(covariance[:, own] @ damped_cholesky(covariance[np.ix_(own, own)]).solve(covariance[own]))

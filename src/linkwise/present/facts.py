@@ -6,6 +6,7 @@ import numpy as np
 
 from linkwise.data.tables import Table
 from linkwise.design.random import RandomTerm
+from linkwise.inference.coefficients import is_integrated
 from linkwise.present import labels, numbers
 from linkwise.results.additive import AdditiveModel
 from linkwise.results.base import FittedModel
@@ -93,7 +94,7 @@ def _mixed(model: MixedModel) -> Iterator[str]:
 def _mixed_method(model: MixedModel) -> str:
     if model.problem.is_normal:
         method = "restricted maximum likelihood (REML)" if model.method.reml else "maximum likelihood"
-        return f"{method}; t tests use Satterthwaite's degrees of freedom"
+        return method + "; t tests use Satterthwaite's degrees of freedom" * (not is_integrated(model))
     points = model.optimum.points
     how = "Laplace approximation" if points == 1 else f"adaptive Gauss-Hermite quadrature, {points} points"
     return f"maximum likelihood ({how})"
@@ -106,7 +107,7 @@ def estimation(model: FittedModel) -> str:
     if is_additive(model) and model.spec.has_smooths:
         return (
             f"Smooth terms were penalised regression splines, with their smoothness chosen by {model.criterion_name}. "
-            "Their bands use the Bayesian covariance, and their approximate tests are those of Wood (2013)."
+            "Their bands integrate over the smoothness, and their approximate tests are those of Wood (2013)."
         )
     if model.firth:
         return "Coefficients were estimated by maximum likelihood with Firth's bias-reducing penalty."

@@ -6,6 +6,8 @@ import re
 import numpy as np
 
 from linkwise.design.roles import spoken
+from linkwise.inference.coefficients import is_integrated
+from linkwise.inference.defaults import default_method
 from linkwise.present import numbers
 from linkwise.present.facts import estimation
 from linkwise.present.labels import family_name, node_name
@@ -16,6 +18,7 @@ _INTERVALS = frozendict(
     {
         "wald": "Wald intervals",
         "delta": "delta-method intervals",
+        "integrated": "intervals that integrate over the variance parameters, under Jeffreys priors",
         "profile": "profile-likelihood intervals",
         "rstar": "profile-likelihood intervals with Barndorff-Nielsen's r* correction",
         "bootstrap": "parametric bootstrap intervals",
@@ -73,9 +76,11 @@ def _inference(summary: Summary, level: float, method: str, test: str | None) ->
         sentences.append("The data showed separation, so some estimates are infinite and have one-sided intervals.")
     replaced = ", or by likelihood ratio where those would mislead" if np.any(table["likelihood_ratio"]) else ""
     is_t = np.isfinite(table.get("df", math.inf)).any()
-    sentences.append(f"They were tested with Wald {'t' if is_t else 'z'} tests{replaced}.")
+    wald = f"with Wald {'t' if is_t else 'z'} tests{replaced}"
+    sentences.append(f"They were tested {'by their integrated posterior' if is_integrated(model) else wald}.")
     if test is not None:
-        kind = "likelihood-ratio" if test == "lr" else "Wald"
+        kind = {"lr": "likelihood-ratio", "wald": "Wald"}.get(test, test)
         sentences.append(f"Terms were tested with type II {kind} {'F' if is_t else 'chi-square'} tests.")
-    sentences.append("Bands for the mean are pointwise Wald intervals, built on the scale of the link.")
+    bands = "Wald" if default_method(model, "means") == "wald" else "integrated"
+    sentences.append(f"Bands for the mean are pointwise {bands} intervals, built on the scale of the link.")
     return sentences

@@ -11,7 +11,7 @@ from linkwise.errors import ConvergenceError, DataError, LimitError, MethodError
 from linkwise.inference.bootstrap import generator
 from linkwise.inference.checks import Checks, run_checks
 from linkwise.inference.grids import Grid
-from linkwise.inference.hypotheses import chosen_test
+from linkwise.inference.hypotheses import TESTS, chosen_test
 from linkwise.inference.intervals import Request
 from linkwise.inference.parameters import shown_intervals
 from linkwise.inference.reference import checked_level
@@ -79,7 +79,7 @@ class Reporter:
         return [grid(caption, table, limit_headings(self.level), hidden=["std_error"])]
 
     def _terms(self) -> Iterator[Section]:
-        test = chosen_test(self.model, "wald" if self.method in ("wald", "delta") else None)
+        test = chosen_test(self.model, "wald" if self.method in ("wald", "delta") else None, TESTS[:-1])
         try:
             table = terms_table(self.model, 2, test)
         except _REFUSALS as refusal:
@@ -91,7 +91,7 @@ class Reporter:
             yield Section("Tests by term", [tests_grid("Type 2 tests", table, test, [words])])
 
     def _effects(self) -> Iterator[Section]:
-        typical, request = Grid(self.model), Request.of(self.model, self.level, "wald")
+        typical, request = Grid(self.model), Request.of(self.model, self.level, None, about="means")
 
         def draw(name: str, ax: Axes) -> None:
             cut = Slice(typical, name, natural_split(typical, name), None, of_fit.CURVE_POINTS)

@@ -11,12 +11,21 @@ INTERVALS = frozendict(
     {
         "wald": "Wald",
         "delta": "delta method",
+        "integrated": "integrated over the variances",
         "profile": "profile likelihood",
         "rstar": "profile likelihood with the r* correction",
         "bootstrap": "parametric bootstrap",
     }
 )
-TESTS = frozendict({"lr": "likelihood ratio", "wald": "Wald", "score": "score", "rstar": "r*"})
+TESTS = frozendict(
+    {
+        "lr": "likelihood ratio",
+        "wald": "Wald",
+        "score": "score",
+        "integrated": "integrated over the variances",
+        "rstar": "r*",
+    }
+)
 _RATIOS = frozendict({"logit": "Odds ratio", "cloglog": "Hazard ratio"})
 
 

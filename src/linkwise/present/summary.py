@@ -12,7 +12,7 @@ from linkwise.data.tables import Table
 from linkwise.design.roles import as_written, spoken
 from linkwise.errors import listing
 from linkwise.inference.checks import overdispersion_note
-from linkwise.inference.coefficients import summary_table
+from linkwise.inference.coefficients import is_integrated, summary_table
 from linkwise.inference.displays import residual_quartiles
 from linkwise.present import numbers
 from linkwise.present.document import Block, Cells, Grid, Lines, Note, grid
@@ -86,6 +86,8 @@ class Summary:
             table = leading | {name: intervals[name] for name in ("conf_low", "conf_high")} | table
         headings = {"statistic": f"{letter} value", "p_value": f"Pr(>|{letter}|)", **limit_headings(level)}
         footnotes = [numbers.STARS_KEY]
+        if is_integrated(self.model):
+            footnotes.append("The tests are integrated over the variances, so z is not the estimate over its error.")
         if by_likelihood.any():
             named = listing(np.asarray(table["term"])[by_likelihood])
             footnotes.append(

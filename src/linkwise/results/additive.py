@@ -37,6 +37,7 @@ _MOST_FACTORED = 1000
 
 class AdditiveModel(FittedModel):
     estimator = "additive"
+    others: OtherParameters | None = None
 
     def __init__(self, frame: ModelFrame, method: SmoothingMethod) -> None:
         self.method, self.smoothed = method, fit_smooths(frame, method)
@@ -54,20 +55,20 @@ class AdditiveModel(FittedModel):
         self.df_resid = frame.n_observations - self.edf
         self._loss = trial.loss if working is None else float(working.mode.terms.loss.sum())
         dispersion = self._estimated_dispersion(frame, family, eta) if family.estimates_dispersion else 1.0
-        self._criterion_dispersion = (
+        self.criterion_dispersion = (
             math.exp(trial.params[-1]) if objective.criterion.has_dispersion_parameter else dispersion
         )
         params, covariance, random = eta.coefficients, self.posterior.inverse * dispersion, None
         if separation is not None:
             covariance = covariance - separation.pinning * dispersion / objective.whole.mass
         if family.shape or spec.random:
-            self._others = others = OtherParameters(spec, self.smoothed, self._criterion_dispersion)
+            self.others = others = OtherParameters(spec, self.smoothed, self.criterion_dispersion)
             params, covariance = (
                 np.concatenate([params, others.values]),
                 linalg.block_diag(covariance, others.covariance),
             )
         if spec.random:
-            modes, unit = None, self._criterion_dispersion
+            modes, unit = None, self.criterion_dispersion
             if working is not None:
                 modes = ConditionalModes(
                     working.problem, working.mode.scaled(working.problem, unit), None, dispersion / unit
@@ -88,6 +89,10 @@ class AdditiveModel(FittedModel):
 
     # Smoothness.
 
+    def restricted(self) -> AdditiveModel:
+        """The same model by REML, whose criterion is the likelihood of the smoothing parameters."""
+        return self if self.method.name == "REML" else AdditiveModel(self.frame, replace(self.method, name="REML"))
+
     @cached_property
     def smoothing_parameters(self) -> dict[str, float]:
         layout, found = self.spec.penalties, {}
@@ -96,7 +101,7 @@ class AdditiveModel(FittedModel):
         for term in layout.terms:
             if isinstance(term, RandomSmooth) and self.random and self.spec.eliminates:
                 root = self.random.parameters.exact_roots(self.params)[self.spec.random.index(term.random)]
-                found[term.label] = float(self._criterion_dispersion / np.square(root[0, 0]))
+                found[term.label] = float(self.criterion_dispersion / np.square(root[0, 0]))
             else:
                 found |= dict(zip(term.penalty_names, weights[layout.place_of(term).weights].tolist(), strict=True))
         return found
@@ -139,12 +144,15 @@ class AdditiveModel(FittedModel):
         return added
 
     def adjusted(self, **options: Any) -> tuple[FittedModel, dict[str, Any]]:
-        if not options.pop("unconditional", False):
+        if (unconditional := options.pop("unconditional", None)) is None:
             return self, options
+        seen = copy.copy(self)
+        seen.memo, seen.is_conditional = {"mixture": None}, True
+        if not unconditional:
+            return seen, options
         covariance = self.estimates.covariance + np.pad(
             self._smoothing_covariance, (0, len(self.params) - self.spec.rank)
         )
-        seen = copy.copy(self)
         seen.covariance = covariance
         return seen, options
 
@@ -170,7 +178,7 @@ class AdditiveModel(FittedModel):
             return -frame.chunks.total(partial(_loss, family, replace(self.estimates.eta, recession=None)))
         dispersion = family.likelihood_dispersion(self.deviance, frame.n_observations, frame.mass)
         if family.shape or (isinstance(family, Gamma) and frame.mass == frame.n_observations):
-            dispersion = self._criterion_dispersion
+            dispersion = self.criterion_dispersion
         return sums.log_likelihood(frame, family, self.estimates.eta, dispersion)
 
     @property
@@ -213,7 +221,7 @@ class AdditiveModel(FittedModel):
     def auxiliary(self) -> dict[str, Estimands]:
         found = super().auxiliary
         for one in found.values():
-            one.not_profilable = None if self._others.has_likelihood(one) else _NOT_PROFILABLE
+            one.not_profilable = None if self.others and self.others.has_likelihood(one) else _NOT_PROFILABLE
         return found
 
     def _inner(self) -> Objective:
@@ -240,8 +248,8 @@ class AdditiveModel(FittedModel):
         is_other = np.arange(len(self.params)) >= self.spec.rank
         if not is_other.any() or not self.estimates.involve(estimands, is_other).any():
             return super().profiled(estimands)
-        if isinstance(estimands, Component | Coordinate) and not estimands.not_profilable:
-            return self._others.profile(estimands, self.posterior)
+        if self.others and isinstance(estimands, Component | Coordinate) and not estimands.not_profilable:
+            return self.others.profile(estimands, self.posterior)
         raise MethodError(
             "With smooths, the family's shape and the estimated SDs have profiles only by themselves, from confint(). "
             'Use method="wald".'

@@ -28,6 +28,7 @@ from linkwise.formula.tree import Node
 from linkwise.results.components import Component, own_estimands
 from linkwise.results.estimands import Estimands, LinearEstimands, Scale
 from linkwise.results.estimates import Estimates, Settled
+from linkwise.results.jackknife import ClusterJackknife
 from linkwise.results.leverage import FullLeverage
 from linkwise.results.random_effects import RandomEffects
 from linkwise.results.sandwich import RobustCovariance
@@ -90,6 +91,11 @@ class FittedModel(ABC):
     errors: str = "model"
     """How the standard errors were made, in words, unless from the model."""
     n_clusters = 0
+    jackknife: ClusterJackknife | None = None
+    is_conditional = False
+    """Whether unconditional= has said how to treat the smoothness, so that no default integrates over it."""
+    has_normal_scores = False
+    """Whether its statistics have been put on the normal scale, whatever their degrees of freedom."""
     full_leverage: FullLeverage | None = None
     """What robust errors cannot see, if anything."""
 
@@ -98,6 +104,8 @@ class FittedModel(ABC):
         self.params, self.covariance, self.dispersion = estimates.params, estimates.covariance, estimates.dispersion
         self.family = estimates.family.base
         """That of the responses, with its shape at the estimate."""
+        self.memo: dict[str, Any] = {}
+        """For costly results that later layers work out once."""
 
     @property
     def title(self) -> str:
@@ -202,11 +210,13 @@ class FittedModel(ABC):
 
     def reference_df(self, estimands: Estimands) -> Numbers:
         """The degrees of freedom of t for each estimand."""
+        if self.jackknife is not None:
+            return self.jackknife.reference(estimands, self.params)[1]
         return self.wald_df
 
     def joint_df(self, jacobian: Floats) -> float:
         """The denominator degrees of freedom of F for a joint Wald test of independent rows."""
-        return self.wald_df
+        return self.wald_df if self.jackknife is None else self.jackknife.joint_reference(jacobian)[1]
 
     def likelihood(self) -> Likelihood:
         """Raises a MethodError, with the reason, where likelihood methods are not valid."""
@@ -402,5 +412,5 @@ class FittedModel(ABC):
         if robust is None:
             self.default_method = "profile"
         else:
-            self.covariance, self.errors, self.n_clusters, self.full_leverage = robust
+            self.covariance, self.errors, self.n_clusters, self.full_leverage, self.jackknife = robust
             self.estimates = replace(self.estimates, covariance=self.covariance)

@@ -59,6 +59,18 @@ class OtherParameters:
         moved = smoothed.spread(np.asarray(jacobian.any(axis=0))) @ jacobian.T
         self.covariance = moved.T @ moved
 
+    def values_at(self, params: Floats, dispersion: float) -> Floats:
+        """At other parameters of the criterion."""
+        objective, values = self._smoothed.objective, self.values.copy()
+        own = objective.family_at(params).own_parameters(dispersion)
+        count = len(values) - len(own)
+        if isinstance(objective, EliminatedObjective):
+            values[:count] = params[objective.bounds.n_weights :][:count] * math.sqrt(dispersion)
+        for at, place in enumerate(self._places):
+            if place is not None:
+                values[at] = math.sqrt(dispersion) * math.exp(-params[place] / 2)
+        return np.concatenate([values[:count], own])
+
     def has_likelihood(self, estimand: Estimands) -> bool:
         is_fixed = isinstance(estimand, Component) and bool(self._places) and self._places[estimand.place] is None
         return self._is_marginal and not is_fixed

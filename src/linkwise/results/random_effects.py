@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +14,7 @@ from linkwise.design.chunk import Membership
 from linkwise.design.random import RandomTerm
 from linkwise.errors import MethodError
 from linkwise.estimation.mixed.block_cholesky import BlockCholesky
+from linkwise.estimation.mixed.conditional import Terms
 from linkwise.estimation.mixed.curvature import WorkingModel
 from linkwise.estimation.mixed.modes import Mode
 from linkwise.estimation.mixed.objective import Parameters
@@ -35,6 +36,16 @@ class ConditionalModes:
     """The derivatives of each term's covariance, unless the modes follow only the coefficients, as in mgcv."""
     inflation: float = 1.0
     """Multiplies their covariance, where the reported dispersion is not the one that the criterion estimates."""
+
+    centre: Floats | None = None
+    """The parameters at which they are the modes, unless those are the estimates."""
+
+    def about(self, centre: Floats) -> ConditionalModes:
+        """Without the mode's arrays over the rows, so that many can be kept."""
+        none = np.zeros(0)
+        light = replace(self, mode=replace(self.mode, eta=none, terms=Terms(none, none, none)), centre=centre)
+        vars(light)["slopes"] = self.slopes
+        return light
 
     @cached_property
     def values(self) -> list[Floats]:
@@ -125,6 +136,12 @@ class RandomEffects:
     """Where their covariances lie among the model's parameters."""
     modes: ConditionalModes | None
     """None if the effects are among the coefficients."""
+    conditional_modes: list[tuple[Floats, ConditionalModes]] = field(default_factory=list)
+    """Those at other variances, each after the very array of parameters that stands for it."""
+
+    def modes_at(self, params: Floats) -> ConditionalModes:
+        assert self.modes is not None
+        return next((modes for own, modes in self.conditional_modes if own is params), self.modes)
 
     @cached_property
     def components(self) -> list[Component]:
@@ -159,18 +176,54 @@ class RandomEffects:
             for root, columns, groups in each
         ]
 
-    def with_modes(self, params: Floats, fixed: LinearEstimands, membership: Membership) -> LinearEstimands:
-        """The modes are taken as linear in the parameters (Kackar & Harville 1984; Booth & Hobert 1998)."""
+    def with_modes(self, params: Floats, fixed: Estimands, membership: Membership) -> Estimands:
         if self.modes is None or not any(columns.any() for columns in membership.known().columns):
             return fixed
         limits.CELLS.check(fixed.size * len(params))
-        (values, jacobian), slopes = fixed.at(params), np.sum(membership.times(self.modes.slopes), axis=0).T
+        return _WithModes(self, params, fixed, membership)
+
+    def linearised(
+        self, modes: ConditionalModes, params: Floats, fixed: Estimands, membership: Membership
+    ) -> Estimands:
+        """The modes are taken as linear in the parameters (Kackar & Harville 1984; Booth & Hobert 1998)."""
+        (values, jacobian), slopes = fixed.at(params), np.sum(membership.times(modes.slopes), axis=0).T
         # Rounding must not tie a mode to an infinite coefficient, whose rows no longer pull on it.
         leading = slopes[:, : self.parameters.n_fixed]
         leading[np.abs(leading) < 1e-11 * np.abs(leading).max(initial=0.0)] = 0.0
         jacobian = jacobian + np.pad(slopes, ((0, 0), (0, len(params) - slopes.shape[1])))
-        shift = values + sum(membership.times(self.modes.values)) - jacobian @ params
+        shift = values + sum(membership.times(modes.values)) - jacobian @ params
         return LinearEstimands(jacobian, shift, fixed.scale, fixed.estimable)
+
+
+class _WithModes(Estimands):
+    """Linear predictors that hold the modes of some known groups."""
+
+    def __init__(self, random: RandomEffects, fitted: Floats, fixed: Estimands, membership: Membership) -> None:
+        super().__init__(fixed.size, fixed.scale, fixed.estimable)
+        self._random, self._fitted, self._fixed, self._membership = random, fitted, fixed, membership
+        self._own = self._last = self._linearised(random.modes_at(fitted))
+
+    def _linearised(self, modes: ConditionalModes) -> tuple[ConditionalModes, Estimands]:
+        centre = self._fitted if modes.centre is None else modes.centre
+        return modes, self._random.linearised(modes, centre, self._fixed, self._membership)
+
+    def _linear(self, params: Floats) -> Estimands:
+        modes, last = self._random.modes_at(params), self._last
+        if modes is not last[0]:
+            self._last = last = self._own if modes is self._own[0] else self._linearised(modes)
+        return last[1]
+
+    def at(self, params: Floats) -> tuple[Floats, Floats]:
+        return self._linear(params).at(params)
+
+    def values(self, params: Floats) -> Floats:
+        return self._linear(params).values(params)
+
+    def values_many(self, stack: Floats) -> Floats:
+        return self._own[1].values_many(stack)
+
+    def take(self, which: Ints) -> Estimands:
+        return _WithModes(self._random, self._fitted, self._fixed.take(which), self._membership.take(which))
 
 
 class GroupEstimands(Estimands):
@@ -228,13 +281,13 @@ class GroupEstimands(Estimands):
         total = self._inner.variances(params, covariance) + self._random.variances(params, self._membership.unknown())
         if self._modes is None:
             return total
-        return total + self._modes.variances(self._membership, *self._random.covariances_at(params))
+        return total + self._random.modes_at(params).variances(self._membership, *self._random.covariances_at(params))
 
     def covariance(self, params: Floats, covariance: Floats) -> Floats:
         total, roots = self._inner.covariance(params, covariance), self._random.parameters.exact_roots(params)
         for root, columns, groups in zip(roots, self._membership.unknown().columns, self._partitions(), strict=True):
             total = total + (columns.T @ root @ root.T @ columns) * np.equal.outer(groups, groups)
-        return total if self._modes is None else total + self._modes.covariance(self._membership)
+        return total if self._modes is None else total + self._random.modes_at(params).covariance(self._membership)
 
     def own_draws(self, rng: np.random.Generator, count: int) -> Numbers:
         if (modes := self._modes) is None:
@@ -252,7 +305,7 @@ class _SummedEffects(LinearEstimands):
         self._random, self._modes, self._rows = random, modes, rows
 
     def covariance(self, params: Floats, covariance: Floats) -> Floats:
-        return self._modes.covariance_of(self._rows, *self._random.covariances_at(params))
+        return self._random.modes_at(params).covariance_of(self._rows, *self._random.covariances_at(params))
 
     def own_draws(self, rng: np.random.Generator, count: int) -> Numbers:
         return np.vstack([effects @ self._rows.T for effects in self._modes.draws(rng, count)])

@@ -5,6 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy import linalg
 
 from linkwise import limits
 from linkwise.arrays import Floats, Ints
@@ -14,6 +15,7 @@ from linkwise.design.frame import ModelFrame
 from linkwise.errors import DataError, MethodError
 from linkwise.linalg.block import Gram
 from linkwise.linalg.stacked import Matrix
+from linkwise.results.jackknife import ClusterJackknife
 from linkwise.results.leverage import FullLeverage, full_leverage
 
 KINDS = ("model", "HC0", "HC1", "HC2", "HC3")
@@ -33,6 +35,7 @@ class RobustCovariance(NamedTuple):
     words: str
     n_clusters: int
     full_leverage: FullLeverage | None
+    jackknife: ClusterJackknife | None
 
 
 def robust_covariance(
@@ -51,7 +54,38 @@ def robust_covariance(
         return chunks.total(partial(_meat, scores, bread, "HC0", scales)).matrix()
 
     matrix, words, count = _sandwich(frame, chunks, scores, bread, kind)
-    return RobustCovariance(matrix, words, count, full_leverage(frame, squares, bread, matrix, dispersion))
+    missed, size = full_leverage(frame, squares, bread, matrix, dispersion), frame.spec.rank
+    wanted = count and kind in ("model", "HC3") and len(frame.spec.predictors) == 1
+    if not (wanted and ClusterJackknife.suits(count, size)) or (jackknife := _jackknife(frame, chunks, scores)) is None:
+        return RobustCovariance(matrix, words, count, missed, None)
+    matrix = linalg.block_diag(jackknife.covariance, matrix[size:, size:])
+    return RobustCovariance(matrix, f"clustered (jackknife, {count} clusters)", count, missed, jackknife)
+
+
+def _jackknife(
+    frame: ModelFrame, chunks: Store[Chunk], scores: Callable[[Chunk], RowScores]
+) -> ClusterJackknife | None:
+    """None on a boundary, where the expected information is infinite."""
+    size = frame.spec.rank
+    sums: dict[int, Floats] = {}
+    for part in chunks.map(partial(_cluster_information, scores)):
+        for cluster, own in part.items():
+            sums[cluster] = own + sums.get(cluster, 0.0)
+    if len(sums) < 2 or not np.isfinite(stack := np.array([sums[cluster] for cluster in sorted(sums)])).all():
+        return None
+    return ClusterJackknife(stack[:, :size], stack[:, size], frame.n_rows)
+
+
+def _cluster_information(scores: Callable[[Chunk], RowScores], chunk: Chunk) -> dict[int, Floats]:
+    """Each cluster's information, with its score as one more row."""
+    (_, score, weight), found = scores(chunk), {}
+    assert chunk.cluster is not None and weight is not None
+    score, order = np.atleast_2d(score)[0], np.argsort(chunk.cluster, kind="stable")
+    clusters, starts = np.unique(chunk.cluster[order], return_index=True)
+    for cluster, rows in zip(clusters.tolist(), np.split(order, starts[1:]), strict=False):
+        x = chunk.x.take(rows)
+        found[cluster] = np.vstack([x.gram(weight[rows]).matrix(), x.transposed_times(score[rows])])
+    return found
 
 
 def _sandwich(
@@ -62,8 +96,8 @@ def _sandwich(
     if cluster is None:
         meat = chunks.total(partial(_meat, scores, bread, kind, None)).matrix()
         return (bread @ meat @ bread * (size / left if kind == "HC1" else 1.0), f"robust ({kind})", 0)
-    if kind in ("HC2", "HC3"):
-        raise MethodError(f'vcov="{kind}" is for independent rows. With cluster=, leave vcov= out to get CR1.')
+    if kind == "HC2":
+        raise MethodError('vcov="HC2" is for independent rows. With cluster=, leave vcov= out to get the jackknife.')
     count = len(frame.spec.levels[cluster.label])
     limits.CELLS.check(count * len(bread), "clusters times coefficients")
     totals, seen = np.zeros((count, len(bread))), np.zeros(count, dtype=bool)

@@ -57,11 +57,13 @@ class Mode:
         )
 
     def scaled(self, problem: Problem, dispersion: float) -> Mode:
-        """From a dispersion of one, and roots that are relative to it."""
+        """With every variance, the dispersion too, multiplied by this."""
+        if dispersion == 1:
+            return self
         unit, terms = math.sqrt(dispersion), Terms(*(part / dispersion for part in self.terms))
         products = {pair: blocks / dispersion for pair, blocks in self.elimination.products.items()}
         elimination = BlockCholesky(problem.structure, products, [root * unit for root in self.elimination.roots])
-        conditional = Conditional(self.conditional.family, dispersion)
+        conditional = Conditional(self.conditional.family, self.conditional.dispersion * dispersion)
         return Mode(
             conditional,
             self.u / unit,

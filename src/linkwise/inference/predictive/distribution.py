@@ -55,7 +55,9 @@ class PredictorUncertainty:
         return predictor.has_own_variance and bool(predictor.variances(model.params, 0.0 * model.covariance).any())
 
     def limits(self, level: float) -> tuple[Floats, Floats]:
-        return working_limits(self.model, self.predictor, self.found, Request.of(self.model, level, "wald"))
+        return working_limits(
+            self.model, self.predictor, self.found, Request.of(self.model, level, None, about="means")
+        )
 
     @cached_property
     def normal(self) -> Normal:

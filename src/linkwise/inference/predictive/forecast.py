@@ -14,7 +14,7 @@ from linkwise.families.discrete import smallest_count
 from linkwise.families.links import LINKS
 from linkwise.inference.predictive.quadrature import adaptive_average, hermite, hermite_sizes
 from linkwise.inference.predictive.response import LARGEST_AMOUNT, LARGEST_COUNT, ResponseDistribution, taken
-from linkwise.inference.predictive.roots import invert
+from linkwise.inference.roots import invert
 from linkwise.results.estimands import Scale
 
 _REACH = 5.0

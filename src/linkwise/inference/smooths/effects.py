@@ -35,12 +35,16 @@ _DEFAULT_POINTS = frozendict({1: 100, 2: 40, 3: 12})
 class Band(NamedTuple):
     level: float = 0.95
     simultaneous: bool = False
-    unconditional: bool = False
+    unconditional: bool | None = None
 
     def around(self, model: FittedModel, estimands: Estimands) -> Table:
         model = model.adjusted(unconditional=self.unconditional)[0]
-        request = Request.of(model, self.level, "wald")
-        critical = LargestT(model, [estimands]).critical_value(request.level) if self.simultaneous else None
+        request = Request.of(model, self.level, None)
+        critical = (
+            LargestT(request.correlated(model), [estimands]).critical_value(request.level)
+            if self.simultaneous
+            else None
+        )
         return interval_table(model, estimands, request, critical)
 
 

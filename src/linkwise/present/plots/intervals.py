@@ -14,6 +14,7 @@ METHOD_NAMES = frozendict(
     {
         "wald": "Wald",
         "delta": "Delta method",
+        "integrated": "Integrated",
         "profile": "Profile",
         "rstar": "Profile with r*",
         "bootstrap": "Bootstrap",

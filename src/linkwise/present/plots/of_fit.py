@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from linkwise.data.tables import Table
 from linkwise.design.rows import Rows
 from linkwise.errors import MethodError, OptionError, as_list, choose, listing
+from linkwise.inference.defaults import default_method
 from linkwise.inference.displays import binned_means, counted_residuals, normal_order
 from linkwise.inference.intervals import METHODS, Request, stacked
 from linkwise.inference.parameters import Function, estimand_of, estimate_table, names_of, shown_intervals
@@ -94,7 +95,8 @@ def methods(
     tables, refusals = {}, []
     if options and not isinstance(target, Rows):
         raise OptionError(f"{listing(options)} is for a row of new data, not for an expression. Leave it out.")
-    for method in METHODS[:-1] if asked is None else [choose("method", name, METHODS) for name in as_list(asked)]:
+    usual = [name for name in METHODS[:-1] if name != "integrated" or default_method(model, "means") == name]
+    for method in usual if asked is None else [choose("method", name, METHODS) for name in as_list(asked)]:
         request = Request.of(model, level, method, **bootstrap)
         try:
             tables[method] = (

@@ -55,7 +55,7 @@ def groups(
 ) -> Axes:
     term = _term(model, factor, "plot_groups()")
     cut = Slice.of(model, variable, None, at, _CURVE_POINTS)
-    scene = scenes.Scene(cut, Request.of(model, level, "wald"), data=data)
+    scene = scenes.Scene(cut, Request.of(model, level, None, about="means"), data=data)
     codes = term.factor.lookup(model.frame.weighty_rows("plot_groups()"))
     curves = group_curves(cut, model.spec.columns_of(term.factor.nodes), codes)
     effects.draw_effect(ax := canvas.axes(ax), scene.with_groups(curves, term.group, term.factor.size))

@@ -156,7 +156,8 @@ class Scene:
 
     def _bands(self) -> dict[str, str]:
         level, noun = numbers.percent(self.request.level), "band" if self.cut.is_continuous else "interval"
-        method = "confidence" if self.request.method == "wald" else INTERVALS[self.request.method]
+        method = {"wald": "confidence", "integrated": "integrated confidence"}.get(self.request.method)
+        method = method or INTERVALS[self.request.method]
         bands = {"conf": f"{level} {method} {noun}"}
         if self.simultaneous:
             bands["joint"] = f"{level} simultaneous {noun}"

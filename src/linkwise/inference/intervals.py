@@ -10,7 +10,7 @@ from linkwise.arrays import Floats, Numbers
 from linkwise.data.tables import Table
 from linkwise.errors import MethodError, choose
 from linkwise.inference.bootstrap import Bootstrap
-from linkwise.inference.defaults import FAILURES, Subject, default_method
+from linkwise.inference.defaults import ATTEMPTS, FAILURES, Subject, default_method
 from linkwise.inference.profile import profile_limits
 from linkwise.inference.reference import checked_level, critical_value
 from linkwise.inference.wald import Estimated, estimates, symmetric
@@ -88,7 +88,7 @@ def working_limits(
     if request.method == "integrated":
         return _integrated_limits(model, estimands, found, request, critical)
     if request.is_default and request.method == "rstar":
-        for method in ("rstar", "profile"):
+        for method in ATTEMPTS["rstar"]:
             with suppress(*FAILURES):
                 return working_limits(
                     model, estimands, found, replace(request, method=method, is_default=False), critical

@@ -10,7 +10,7 @@ from linkwise.data.tables import Table
 from linkwise.errors import OptionError, as_list, suggestion
 from linkwise.formula.parser import parse
 from linkwise.inference.coefficients import tabled
-from linkwise.inference.defaults import FAILURES, default_method
+from linkwise.inference.defaults import ATTEMPTS, FAILURES, default_method
 from linkwise.inference.expressions import callable_estimand, expression_estimand, known_names
 from linkwise.inference.intervals import Request, interval_table, stacked
 from linkwise.inference.multiplicity import Adjustment
@@ -70,9 +70,9 @@ def shown_intervals(
     best = model.auxiliary_method if is_auxiliary else default_method(model)
     if best == "integrated":
         return by(best)
-    for attempt in ("rstar", "profile")[best != "rstar" :] if best != "wald" else ():
-        with suppress(*FAILURES):
-            if len(model.tabled) <= _MOST_PROFILED:
+    if len(model.tabled) <= _MOST_PROFILED:
+        for attempt in ATTEMPTS.get(best, ()):
+            with suppress(*FAILURES):
                 return by(attempt)
     return by("wald")
 
